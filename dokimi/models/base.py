@@ -1,0 +1,23 @@
+"""What harnesses and graders may ask of a model."""
+
+from typing import Protocol
+
+from dokimi.records.chat import ModelSpec, Reply, Request, Usage
+
+
+class Caller(Protocol):
+    """One cell's line to one model. It retries, meters, and holds the cell and the run to their caps."""
+
+    @property
+    def model(self) -> ModelSpec: ...
+
+    @property
+    def spent(self) -> Usage:
+        """Everything that went through this caller, retries included."""
+
+    @property
+    def seconds(self) -> float:
+        """Time in calls that were answered. Queueing, failed attempts and back-off do not count."""
+
+    def ask(self, request: Request) -> Reply:
+        """Raises `CellLimitReached`, `RunCapReached`, `FatalError`, or `InfraError` after its retries."""

@@ -1,0 +1,46 @@
+"""What all records share."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+
+ArmName = Literal["none", "approved", "candidate"]
+
+_canonical = msgspec.json.Encoder(order="deterministic")
+
+
+class Record(msgspec.Struct, omit_defaults=True, frozen=True):
+    """A record that dokimi writes. Readers skip fields they do not know."""
+
+
+class Document(msgspec.Struct, tag_field="schema", frozen=True):
+    """A whole file that dokimi writes. A subclass names its format with `tag=`."""
+
+
+class Written(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+    """A record that a person writes, where an unknown key is a mistake."""
+
+
+class Finding(Record):
+    """One result of a static check."""
+
+    severity: Literal["error", "warning", "note"]
+    code: str
+    message: str
+    path: str = ""
+    line: int = 0
+
+
+class Problem(Record):
+    """A `DokimiError`, as it is stored."""
+
+    code: str
+    message: str
+    exit_code: int = 5
+    field: str | None = None
+
+
+def digest(*parts: object) -> str:
+    """The SHA-256 of records and plain values, whatever the order of their keys."""
+    return hashlib.sha256(_canonical.encode(parts)).hexdigest()

@@ -1,0 +1,91 @@
+"""A cell is one task, arm, model and repetition: what the agent did, and how that was graded."""
+
+from typing import Literal
+
+from dokimi.records.base import ArmName, Problem, Record
+from dokimi.records.chat import Message, Usage
+
+Stop = Literal["end", "time", "turns", "cell_cap", "length", "refusal", "context", "routed"]
+BlockKind = Literal["tasks", "recall", "false_triggers", "lift", "new_tests", "expected_failures"]
+
+
+class Output(Record):
+    """What the agent did. Graders need nothing else, so it can be graded again at any time."""
+
+    text: str
+    """The final answer."""
+    transcript: list[Message] = []
+    stop: Stop = "end"
+    offered: list[str] = []
+    """The skills that were available to the agent, by name."""
+    loaded: list[str] = []
+    """The skills that it loaded, in order."""
+    read: list[str] = []
+    """The keys of the arm's `library` and `workspace` whose content reached the model."""
+    written: dict[str, bytes] = {}
+    """Workspace files that it made or changed."""
+    executable: list[str] = []
+    deleted: list[str] = []
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    turns: int = 0
+    image: str | None = None
+    """The digest of the image that it ran in."""
+
+
+class Check(Record):
+    """The ruling on one assertion."""
+
+    criterion: str
+    passed: bool
+    evidence: str = ""
+    judged: bool = False
+
+
+class Grade(Record):
+    score: float
+    checks: list[Check] = []
+    usage: Usage = Usage()
+
+
+class Cell(Record):
+    """One line of a result. A cell that was lost to an error has no score."""
+
+    subject: str
+    block: BlockKind
+    model: str
+    task: str
+    arm: ArmName
+    rep: int
+    """From 1. Stored cells are numbered apart from live ones."""
+    score: float | None
+    error: Problem | None = None
+    stored: bool = False
+    """Drawn by an earlier run, so it may help a candidate pass but cannot fail one."""
+    cached: bool = False
+    """This invocation paid nothing for it."""
+    at: int = 0
+    """When it was drawn, in seconds since 1970."""
+    stop: Stop = "end"
+    offered: bool = True
+    """False if the arm's skill never reached the agent."""
+    loaded: list[str] = []
+    read: list[str] = []
+    """The subject's changed files that reached the model."""
+    failed: list[Check] = []
+    said: str = ""
+    """The start of the answer, where a check failed."""
+    usage: Usage = Usage()
+    judge_usd: float = 0.0
+    seconds: float = 0.0
+    turns: int = 0
+    trace: str = ""
+    """The `id` of its line in traces.jsonl."""
+
+
+class Trace(Record):
+    """One line of traces.jsonl."""
+
+    id: str
+    output: Output
+    grade: Grade | None = None

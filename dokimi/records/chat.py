@@ -1,0 +1,89 @@
+"""A conversation with a model, in one shape for every provider."""
+
+from typing import Literal
+
+from dokimi.records.base import Record
+
+
+class Price(Record):
+    """USD a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+class ModelSpec(Record):
+    """A resolved model. `id` is `PROVIDER/MODEL`, with `@EFFORT` if one is set."""
+
+    id: str
+    provider: str
+    name: str
+    effort: str | None = None
+    price: Price | None = None
+
+
+class Usage(Record):
+    """`input` counts fresh tokens only. `calls` counts retries too."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    usd: float = 0.0
+    calls: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.usd + other.usd,
+            self.calls + other.calls,
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
+class Tool(Record):
+    name: str
+    description: str
+    parameters: dict[str, object]
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, which may be malformed."""
+
+
+class Message(Record):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: list[ToolCall] = []
+    call_id: str = ""
+    """On a tool's result: the call that it answers."""
+    failed: bool = False
+    native: object = None
+    """The provider's own form of an assistant turn, sent back unchanged. It is never stored."""
+
+
+class Request(Record):
+    system: str
+    messages: list[Message]
+    tools: list[Tool] = []
+    schema: dict[str, object] | None = None
+    """Asks for structured output."""
+    max_tokens: int | None = None
+    """By default, the provider's own figure."""
+
+
+class Reply(Record):
+    message: Message
+    stop: Literal["end", "tools", "length", "refusal", "context"] = "end"
+    usage: Usage | None = None

@@ -1,0 +1,96 @@
+"""The config and policy files."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from dokimi.records.base import ArmName, Written
+
+Usd = Annotated[float, Meta(ge=0, le=1e6)]
+Count = Annotated[int, Meta(ge=1, le=10_000)]
+Margin = Annotated[float, Meta(gt=0, lt=1)]
+Globs = str | list[str]
+
+
+def listed(globs: Globs | None) -> list[str]:
+    return [globs] if isinstance(globs, str) else globs or []
+
+
+class Defaults(Written):
+    skills: Globs | None = None
+    suite: Globs | None = None
+    """Where a skill's evals are. `{skill}` stands for its folder and `{name}` for its name."""
+
+
+class SubjectEntry(Written):
+    id: str
+    kind: Literal["skill", "repo", "docs", "catalog"] | None = None
+    path: str | None = None
+    suite: Globs | dict[str, Globs] | None = None
+    """Paths or globs, perhaps under the name of their format."""
+    manifest: str | None = None
+
+
+class PlanDefaults(Written):
+    models: Globs | None = None
+    judge: str | None = None
+    fallback: str | None = None
+    harness: str | None = None
+    command: str | None = None
+    """The agent of the `exec` harness."""
+    sandbox: Literal["auto", "bubblewrap", "docker", "podman", "none"] | None = None
+    network: bool = False
+    """Whether tasks that declare `network` get it."""
+    reps: Count | Literal["auto"] = "auto"
+    max_reps: Count | None = None
+    concurrency: Count | None = None
+    arms: list[ArmName] = field(default_factory=lambda: ["none", "approved", "candidate"])
+
+
+class PriceEntry(Written):
+    input: Usd
+    output: Usd
+    cache_read: Usd | None = None
+    cache_write: Usd | None = None
+
+
+class Budget(Written):
+    cell_max_usd: Usd = 1.0
+    pr_max_usd: Usd | None = None
+    pr_total_max_usd: Usd | None = None
+    record_max_usd: Usd | None = None
+    revalidate_max_usd: Usd | None = None
+    replay_max_usd: Usd | None = None
+    month_max_usd: Usd | None = None
+
+
+class Baseline(Written):
+    store: Annotated[str, Meta(pattern=r"^(off|branch:.+)$")] = "branch:dokimi-baselines"
+    nightly: Count = 10
+    """How many subjects one `revalidate` takes."""
+
+
+class Config(Written):
+    schema: Literal["dokimi_config.v1"] = "dokimi_config.v1"
+    defaults: Defaults = field(default_factory=Defaults)
+    subjects: list[SubjectEntry] = []
+    shared: Globs = []
+    ignore: Globs = []
+    plan: PlanDefaults = field(default_factory=PlanDefaults)
+    prices: dict[str, PriceEntry] = {}
+    budget: Budget = field(default_factory=Budget)
+    approval: Literal["all", "forks"] = "all"
+    baseline: Baseline = field(default_factory=Baseline)
+
+
+class Margins(Written):
+    smoke: Margin = 0.2
+    full: Margin = 0.1
+
+
+class Policy(Written):
+    schema: Literal["policy.v1"] = "policy.v1"
+    max_regression: Margins = field(default_factory=Margins)
+    inconclusive: Literal["block", "warn"] = "block"
+    require_lift: bool = False
+    require_suite: bool = False

@@ -1,0 +1,142 @@
+"""plan.v1: everything that a run will do, fixed before anything is spent."""
+
+from typing import Literal
+
+from dokimi.records.base import ArmName, Document, Finding, Record
+from dokimi.records.cells import BlockKind, Cell
+from dokimi.records.chat import ModelSpec
+from dokimi.records.config import Policy
+from dokimi.records.subjects import Arm, Kind
+from dokimi.records.tasks import Task
+
+Level = Literal["L0", "L1", "L2", "L3"]
+Verdict = Literal[
+    "pass",
+    "fail",
+    "inconclusive",
+    "invalid",
+    "infra_error",
+    "input_error",
+    "unaffected",
+    "unmeasured",
+    "pending",
+    "waived",
+    "removed",
+]
+
+
+class Block(Record):
+    """Tasks that are compared together, under one sequential test for each model."""
+
+    kind: BlockKind
+    tasks: list[Task]
+    arms: dict[ArmName, str]
+    """Keys of `Plan.arms`."""
+    reference: ArmName | None
+    """The arm that the candidate is gated against. Without one the block is only reported."""
+    given: list[Cell] = []
+    """Cells that the plan brings, from a baseline or an earlier result."""
+
+
+class Skipped(Record):
+    task: str
+    reason: str
+    gating: bool = True
+
+
+class Settled(Record):
+    verdict: Verdict
+    reason: str
+
+
+class SubjectPlan(Record):
+    id: str
+    kind: Kind
+    name: str
+    path: str
+    level: Level = "L0"
+    settled: Settled | None = None
+    """Its verdict, where that needs no model. Routing blocks can still overrule it."""
+    blocks: list[Block] = []
+    not_run: list[Skipped] = []
+    skill_sha: str = ""
+    approved_sha: str = ""
+    suite_hash: str = ""
+    tasks: int = 0
+    """The size of its suite, of which the blocks may hold only a part."""
+    trigger_queries: int = 0
+    changed: list[str] = []
+    """Changed files that the agent could read, as keys of the candidate arm."""
+    diff: str = ""
+    notes: list[str] = []
+    findings: list[Finding] = []
+
+
+class Revision(Record):
+    base: str
+    """The tip of the base ref, where the rules come from."""
+    approved: str
+    head: str | None
+    """The candidate's commit; none for a working tree with uncommitted edits."""
+    tree: str
+    branch: str | None = None
+
+
+class Cap(Record):
+    """A cap that spans runs, and what had been spent under it when this run was planned."""
+
+    name: Literal["pr", "month"]
+    spent_usd: float
+    cap_usd: float | None
+
+
+class Settings(Record):
+    depth: Literal["smoke", "full"]
+    margin: float
+    models: list[ModelSpec]
+    judge: ModelSpec | None
+    harness: str
+    sandbox: str
+    """The kind that will be used, or `absent` if this machine has none."""
+    min_reps: int
+    max_reps: int | None
+    cell_max_usd: float
+    max_usd: float
+    fallback: ModelSpec | None = None
+    command: str | None = None
+    concurrency: int | None = None
+    allow_unsupported: bool = False
+
+
+class Forecast(Record):
+    """For a harmless edit with nothing in the cell store."""
+
+    cells: int = 0
+    usd: float = 0.0
+    least_usd: float = 0.0
+    """The price of the quickest possible verdict."""
+    seconds: float = 0.0
+
+
+class Plan(Document, tag="plan.v1"):
+    hash: str
+    """Covers the rest of the plan. Every later file carries it."""
+    flow: str
+    revision: Revision
+    settings: Settings
+    policy: Policy
+    subjects: list[SubjectPlan]
+    arms: dict[str, Arm]
+    providers: list[str]
+    """The providers that `run` will call; empty if it will call none."""
+    forecast: Forecast
+    pending: bool = False
+    """A model run is needed, and `--mode check` leaves it undone."""
+    ignored: list[str] = []
+    unclaimed: list[str] = []
+    ignore_line: str = ""
+    """The config line that would claim the unclaimed files."""
+    caps: list[Cap] = []
+    notes: list[str] = []
+    argv: list[str] = []
+    """The flags that choose this comparison, for suggesting the next command."""

@@ -1,0 +1,55 @@
+"""What is measured, and the versions of it that an agent is given."""
+
+from typing import Literal
+
+from dokimi.records.base import Finding, Record
+from dokimi.records.files import Files
+
+Kind = Literal["skill", "repo", "docs"]
+
+
+class Subject(Record):
+    """A subject in one tree."""
+
+    id: str
+    kind: Kind
+    name: str
+    path: str
+    """Its folder; `.` for the root."""
+    suite: list[str] = []
+    """The files and folders that hold its evals. Nothing under them reaches the agent unasked."""
+    nested: list[str] = []
+    """The folders of skills inside it, which are subjects of their own."""
+    guidance: list[str] = []
+    """For `repo`: the globs of its guidance files."""
+
+
+class Skill(Record):
+    """A skill as the agent is offered it."""
+
+    name: str
+    description: str
+    path: str
+    """Its folder among the arm's `library`."""
+
+
+class SkillFile(Record):
+    """A SKILL.md, read and checked. A finding of severity `error` means that no agent could load it."""
+
+    name: str
+    description: str
+    text: str
+    """What the agent sees: line ends and byte-order mark cleaned; version and licence left out."""
+    findings: list[Finding] = []
+
+
+class Arm(Record):
+    """Everything that the agent is given besides the task. The `none` arm is empty."""
+
+    skills: list[Skill] = []
+    library: Files = {}
+    """Read-only at /library: skills, documents and shared files, at their paths in the repository."""
+    workspace: Files = {}
+    """Laid over the task's files. Guidance such as AGENTS.md goes here."""
+    docs: str | None = None
+    """The folder of `library` that the agent is told it may search."""

@@ -1,0 +1,77 @@
+"""The one task model that every suite format is read into."""
+
+from dokimi.records.base import Finding, Record
+from dokimi.records.files import Files
+
+
+class Assertion(Record):
+    """One check. `type` is a key of `graders.CHECKS` or `llm-rubric`, without its `not-` prefix."""
+
+    type: str
+    value: str = ""
+    values: list[str] = []
+    negate: bool = False
+    weight: float = 1.0
+    path: str = ""
+    min: float | None = None
+    max: float | None = None
+    schema: dict[str, object] | None = None
+    args: dict[str, object] | None = None
+
+
+class McpServer(Record):
+    """An MCP server on standard input and output, started inside the sandbox."""
+
+    command: list[str]
+    env: dict[str, str] = {}
+
+
+class Environment(Record):
+    """What a task needs of its sandbox."""
+
+    image: str | None = None
+    workdir: str = "/app"
+    setup: list[str] = []
+    env: dict[str, str] = {}
+    mcp: dict[str, McpServer] = {}
+    network: bool = False
+
+
+class Checkout(Record):
+    """A commit whose files the workspace starts with, less those that match `withheld`."""
+
+    commit: str
+    withheld: list[str] = []
+
+
+class Task(Record):
+    """The agent sees `prompt`, `files`, `checkout` and `environment`. The rest is for graders."""
+
+    id: str
+    prompt: str
+    assertions: list[Assertion] = []
+    files: Files = {}
+    checkout: Checkout | None = None
+    environment: Environment = Environment()
+    timeout: float | None = None
+    max_turns: int | None = None
+    reference: str = ""
+    """The expected output and other notes for the judge."""
+    hidden: Files = {}
+    """Mounted at /tests once the agent has finished."""
+    solution: Files = {}
+    """Mounted at /solution by the self-check, which runs its solve.sh."""
+    tags: list[str] = []
+    skills: list[str] = []
+    expect_fail: bool = False
+    trigger: bool | None = None
+    """Set on a routing query: whether it should load the skill. It has no assertions of its own."""
+    not_run: str | None = None
+    """Why this task cannot be run."""
+    source: str = ""
+
+
+class Suite(Record):
+    tasks: list[Task] = []
+    formats: list[str] = []
+    findings: list[Finding] = []

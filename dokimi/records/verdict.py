@@ -1,0 +1,119 @@
+"""comparison.v1 and verdict.v1: what the cells show, and what the gate makes of it."""
+
+from typing import Literal
+
+from dokimi.records.base import ArmName, Document, Problem, Record
+from dokimi.records.cells import BlockKind
+from dokimi.records.plan import Verdict
+
+Outcome = Literal["pass", "fail", "open", "blind"]
+"""`open`: the evidence does not decide yet. `blind`: the suite could not have shown a drop."""
+
+
+class Interval(Record):
+    estimate: float
+    low: float
+    high: float
+
+
+class Tally(Record):
+    """The graded cells of one arm."""
+
+    cells: int
+    mean: float
+    usd: float = 0.0
+    """The mean for a cell, as is `turns`."""
+    turns: float = 0.0
+
+
+class Example(Record):
+    """A candidate cell that did badly."""
+
+    criterion: str
+    evidence: str
+    said: str
+    trace: str
+
+
+class TaskRow(Record):
+    task: str
+    arms: dict[ArmName, Tally]
+    flag: Literal["collapsed", "suspect", "worse", "saturated", "unexpected_pass"] | None = None
+    """`suspect`: a large drop, neither confirmed nor cleared. `saturated`: full marks in every arm."""
+    example: Example | None = None
+
+
+class Loss(Record):
+    """Cells of one task and arm that stayed without a score."""
+
+    task: str
+    arm: ArmName
+    cells: int
+    error: Problem
+
+
+class Measurement(Record):
+    """One block of one subject, on one model."""
+
+    subject: str
+    block: BlockKind
+    model: str
+    reference: ArmName | None
+    outcome: Outcome | None
+    """None for a block that does not gate."""
+    rounds: int
+    cells: int
+    arms: dict[ArmName, Tally]
+    tasks: list[TaskRow]
+    effect: Interval | None = None
+    """Candidate minus approved."""
+    lift: Interval | None = None
+    """Candidate minus none."""
+    gain: bool = False
+    """The candidate is shown to be better than the reference."""
+    loaded: int = 0
+    """Candidate cells that loaded the skill."""
+    unavailable: int = 0
+    """Cells in which the skill never reached the agent."""
+    read: dict[str, int] = {}
+    """For each changed file, the candidate cells that read it."""
+    stops: dict[str, int] = {}
+    """Candidate cells that ended at a limit, by limit."""
+    thieves: dict[str, list[str]] = {}
+    """For each skill loaded in place of this one, the queries that it took."""
+    losses: list[Loss] = []
+    stored_at: int | None = None
+    """When the oldest stored reference cell that counted was drawn."""
+    finish_cells: int = 0
+    """While open: about how many more cells a verdict would take."""
+    finish_usd: float = 0.0
+
+
+class Comparison(Document, tag="comparison.v1"):
+    plan_hash: str
+    measurements: list[Measurement]
+
+
+class Next(Record):
+    argv: list[str]
+    why: str
+
+
+class SubjectVerdict(Record):
+    id: str
+    verdict: Verdict
+    exit_code: int
+    reason: str
+    measurements: list[Measurement] = []
+
+
+class Ruling(Document, tag="verdict.v1"):
+    plan_hash: str
+    run_id: str
+    verdict: Verdict
+    exit_code: int
+    reason: str
+    subjects: list[SubjectVerdict]
+    """The worst come first."""
+    next: list[Next]
+    error: Problem | None = None

@@ -1,0 +1,1 @@
+"""A repository as data: its trees, rules and subjects, and what a change touches."""

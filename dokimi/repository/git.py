@@ -1,0 +1,89 @@
+"""The `git` command. It only reads and writes objects, so nothing that a repository ships is run."""
+
+import os
+import subprocess
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from types import TracebackType
+from typing import IO, Self, cast
+
+from dokimi.errors import InputError
+from dokimi.records.files import File
+
+MAX_FILE_BYTES = 64 * 2**20
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+
+
+class Git:
+    """One repository. With `scratch`, new objects go to that folder and leave the repository as it is."""
+
+    def __init__(self, root: Path, scratch: Path | None = None) -> None:
+        self.root = root
+        self.read = lru_cache(maxsize=512)(self._read)
+        self._env = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        self._reader: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        if scratch:
+            (scratch / "info").mkdir(parents=True, exist_ok=True)
+            (scratch / "info/alternates").write_bytes(os.fsencode(self.path_of("objects")))
+            self._env["GIT_OBJECT_DIRECTORY"] = str(scratch)
+
+    def attempt(
+        self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            ["git", *_NO_HOOKS, *args],
+            cwd=self.root,
+            env={**self._env, **(env or {})},
+            input=stdin,
+            capture_output=True,
+        )
+
+    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        done = self.attempt(*args, stdin=stdin, env=env)
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip()
+            raise InputError("git_failed", f"git {args[0]} failed in {self.root}: {cause}")
+        return done.stdout.decode(errors="replace").removesuffix("\n")
+
+    def path_of(self, name: str) -> Path:
+        """Where the repository keeps one of its own files, such as `index`."""
+        return self.root / self.run("rev-parse", "--git-path", name)
+
+    def commit(self, ref: str) -> str | None:
+        done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        return done.stdout.decode().strip() or None
+
+    def _read(self, file: File) -> bytes:
+        if file.text is not None:
+            return file.text.encode()
+        with self._lock:
+            if self._reader is None:
+                self._reader = subprocess.Popen(
+                    ["git", "cat-file", "--batch"],
+                    cwd=self.root,
+                    env=self._env,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            ask, answer = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
+            ask.write(f"{file.sha}\n".encode())
+            ask.flush()
+            header = answer.readline().split()
+            if len(header) != 3:
+                raise InputError("missing_object", f"{self.root} has no git object {file.sha}; plan again.")
+            return answer.read(int(header[2]) + 1)[:-1]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self._lock:
+            if self._reader:
+                self._reader.communicate()
+                self._reader = None

@@ -1,0 +1,121 @@
+"""One version of a repository, read from git objects with nothing checked out."""
+
+import posixpath
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+
+from dokimi.errors import InputError
+from dokimi.records.files import File, Files
+from dokimi.repository.git import MAX_FILE_BYTES, Git
+
+_LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"
+_MAX_HOPS = 40
+MAX_FILES = 200_000
+
+
+def join(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+def inside(path: str, folders: Iterable[str]) -> bool:
+    """Whether `path` is one of `folders`, or lies under one."""
+    return any(folder in (".", path) or path.startswith(f"{folder}/") for folder in folders)
+
+
+class Tree:
+    """Paths are relative to the root, which is `.`. Links are followed, but never out of the tree."""
+
+    def __init__(self, git: Git, name: str) -> None:
+        self.git = git
+        self.name = name
+        """The commit or tree that this is."""
+
+    @cached_property
+    def entries(self) -> dict[str, tuple[str, str]]:
+        """The mode and object of every file and link."""
+        lines = self.git.run("ls-tree", "-r", "-z", "--full-tree", self.name).split("\0")[:-1]
+        listing = (line.partition("\t") for line in lines)
+        return {
+            path: (meta[:6], meta[12:])
+            for meta, _, path in listing
+            # A hand-made tree can hold names that git itself would never check out.
+            if meta[:6] != _SUBMODULE and "/../" not in f"/{path}/" and "/.git/" not in f"/{path}/"
+        }
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return sorted(self.entries)
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        """Where each link points, as a path from the root."""
+        return {
+            path: join(posixpath.dirname(path), self.git.read(File(sha)).decode(errors="replace"))
+            for path, (mode, sha) in self.entries.items()
+            if mode == _LINK
+        }
+
+    def below(self, folder: str) -> list[str]:
+        """The files and links under a folder, as paths from the root. No link is followed."""
+        if folder == ".":
+            return self.paths
+        # "0" is the character after "/".
+        return self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
+
+    def resolve(self, path: str) -> str:
+        """The path with every link followed."""
+        real = posixpath.normpath(path)
+        for _ in range(_MAX_HOPS):
+            if real.startswith(("/", "../")) or real == "..":
+                raise InputError("link_escapes", f"{path} points out of the repository.", path)
+            link = real if self.links else ""
+            while link and link not in self.links:
+                link = posixpath.dirname(link)
+            if not link:
+                return real
+            real = posixpath.normpath(self.links[link] + real[len(link) :])
+        raise InputError("link_loop", f"{path} is a link that leads back to itself.", path)
+
+    def file(self, path: str) -> File | None:
+        entry = self.entries.get(self.resolve(path))
+        return File(entry[1], entry[0] == _EXECUTABLE) if entry else None
+
+    def read(self, path: str) -> bytes:
+        file = self.file(path)
+        if file is None:
+            raise InputError("missing_file", f"{path} does not exist.", path)
+        data = self.git.read(file)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError("file_too_large", f"{path} is over {MAX_FILE_BYTES >> 20} MiB.", path)
+        return data
+
+    def walk(self, folder: str, without: Iterable[str] = ()) -> dict[str, str]:
+        """For each file under a folder, its path from there and its real path from the root.
+
+        Whatever lies in `without` is left out, also where a link leads to it.
+        """
+        hidden = tuple(without)
+        found: dict[str, str] = {}
+        pending: list[tuple[str, tuple[str, ...]]] = [("", (self.resolve(folder),))]
+        for _ in range(MAX_FILES):
+            if not pending:
+                return found
+            prefix, trail = pending.pop()
+            start = 0 if trail[-1] == "." else len(trail[-1]) + 1
+            for path in self.below(trail[-1]):
+                if inside(path, hidden):
+                    continue
+                real = self.resolve(path) if path in self.links else path
+                if real not in self.entries:
+                    if real not in trail:
+                        pending.append((f"{prefix}{path[start:]}/", (*trail, real)))
+                elif real == path or not inside(real, hidden):
+                    found[prefix + path[start:]] = real
+            if len(found) > MAX_FILES:
+                break
+        raise InputError("too_many_files", f"{folder} holds over {MAX_FILES:,} files.", folder)
+
+    def under(self, folder: str, without: Iterable[str] = ()) -> Files:
+        """The files of `walk`, by their paths from the folder."""
+        return {name: file for name, real in self.walk(folder, without).items() if (file := self.file(real))}
