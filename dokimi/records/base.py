@@ -1,7 +1,7 @@
 """What all records share."""
 
 import hashlib
-from typing import Literal
+from typing import Literal, dataclass_transform
 
 import msgspec
 
@@ -10,14 +10,17 @@ ArmName = Literal["none", "approved", "candidate"]
 _canonical = msgspec.json.Encoder(order="deterministic")
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Record(msgspec.Struct, omit_defaults=True, frozen=True):
     """A record that dokimi writes. Readers skip fields they do not know."""
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Document(msgspec.Struct, tag_field="schema", frozen=True):
     """A whole file that dokimi writes. A subclass names its format with `tag=`."""
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Written(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
     """A record that a person writes, where an unknown key is a mistake."""
 
