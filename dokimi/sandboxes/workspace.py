@@ -1,0 +1,185 @@
+"""A cell's temporary folder: laid out, set up, worked in, and compared with how it began."""
+
+import stat
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dokimi.errors import InfraError, InputError
+from dokimi.records.cells import Output
+from dokimi.records.files import Files, Read
+from dokimi.records.tasks import Environment
+from dokimi.redaction import scrub
+from dokimi.sandboxes import INSTALL, folders
+from dokimi.sandboxes.base import HOME, Command, Finished, Mount, Sandbox
+from dokimi.sandboxes.limits import KEPT_OUTPUT_BYTES
+from dokimi.sandboxes.process import Process, finish
+
+SETUP_SECONDS = 900.0
+MAX_CHANGED_BYTES = 64 << 20
+MAX_CHANGED_FILES = 20_000
+# Files start with one date in the past, so that no edit is too quick for the clock to show.
+_LAID_OUT_NS = 1_704_067_200 * 10**9
+
+
+@dataclass(frozen=True)
+class Changes:
+    written: dict[str, bytes] = field(default_factory=dict)
+    executable: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    omitted: list[str] = field(default_factory=list)
+    """Links, special files, unreadable files, and files past the limits."""
+
+
+def shell(script: str) -> list[str]:
+    """Runs a script in bash, or in sh where there is no bash, with its two streams in order."""
+    return ["/bin/sh", "-c", 'exec 2>&1; exec "$(command -v bash || echo sh)" -c "$0" bash', script]
+
+
+def lay_out(files: Files, read: Read, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, file in files.items():
+        try:
+            _put(folder, path, read(file), file.executable, _LAID_OUT_NS)
+        except OSError as error:
+            raise InfraError("workspace_failed", f"Cannot write {path}: {error.strerror}.", path) from error
+
+
+def _put(root: Path, path: str, data: bytes, executable: bool, modified_ns: int) -> None:
+    """Writes a file, whatever stands in its place or in that of a folder above it."""
+    try:
+        folders.write(root, path, data, executable, modified_ns)
+    except OSError:
+        for above in map(str, Path(path).parents[:-1]):
+            if (found := folders.status(root, above)) and not stat.S_ISDIR(found.st_mode):
+                folders.remove(root, above)
+        folders.remove(root, path)
+        folders.write(root, path, data, executable, modified_ns)
+
+
+class Workspace:
+    """The workdir, /tmp and the home folder last from one command to the next. Processes do not."""
+
+    def __init__(self, scratch: Path, environment: Environment, sandbox: Sandbox | None) -> None:
+        self.scratch = scratch
+        """A folder for more mounts. It is removed with the workspace, and no command sees it."""
+        self.root = scratch / "work"
+        self.environment = environment
+        self.sandbox = sandbox
+        self._mounts = [
+            Mount(scratch / "tmp", "/tmp", writable=True),
+            Mount(scratch / "home", HOME, writable=True),
+            Mount(self.root, environment.workdir, writable=True),
+        ]
+        for mount in self._mounts:
+            mount.source.mkdir()
+        self._before: dict[str, tuple[int, ...]] = {}
+
+    def start(
+        self, argv: Sequence[str], mounts: Sequence[Mount] = (), env: Mapping[str, str] | None = None
+    ) -> AbstractContextManager[Process]:
+        if self.sandbox is None:
+            raise InputError("no_sandbox", f"Running a command needs a sandbox. {INSTALL}", "--sandbox")
+        # An earlier command may have taken away the permissions that starting in it needs.
+        self.root.chmod(0o755)
+        return self.sandbox.start(Command(argv, [*self._mounts, *mounts], self.environment, env or {}))
+
+    def run(
+        self,
+        argv: Sequence[str],
+        timeout: float,
+        mounts: Sequence[Mount] = (),
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        keep: int = KEPT_OUTPUT_BYTES,
+    ) -> Finished:
+        with self.start(argv, mounts, env) as process:
+            return finish(process, timeout, stdin, keep)
+
+    def set_up(self) -> None:
+        """Runs the set-up commands. What they leave is the state that `changes` compares with."""
+        for script in self.environment.setup:
+            done = self.run(shell(script), SETUP_SECONDS, keep=2000)
+            if done.code:
+                how = f"ran over {SETUP_SECONDS:.0f} s" if done.timed_out else f"exited with {done.code}"
+                message = f"The set-up command `{script}` {how}.\n{done.output}".strip()
+                raise InputError("setup_failed", scrub(message), "setup")
+        self._before = self._survey()
+
+    def apply(self, output: Output) -> None:
+        """Replays what an agent did."""
+        executable = set(output.executable)
+        try:
+            for path in output.deleted:
+                folders.remove(self.root, path)
+            for path, data in output.written.items():
+                # Later than anything that set-up built, as `make` and Python's bytecode cache expect.
+                _put(self.root, path, data, path in executable, time.time_ns())
+        except OSError as error:
+            raise InfraError("workspace_failed", f"Cannot restore {path}: {error.strerror}.", path) from error
+
+    def changes(self) -> Changes:
+        """What differs from the state after set-up.
+
+        Where not all fits, the top-level entries with the fewest changes go first, so that a
+        node_modules or a virtual environment cannot crowd out the work itself.
+        """
+        now = self._survey()
+        changes = Changes(deleted=sorted(path for path in self._before.keys() - now.keys() if _is_text(path)))
+        groups: dict[str, list[str]] = {}
+        for path, (mode, *_) in now.items():
+            if now[path] != self._before.get(path) and not stat.S_ISDIR(mode) and _is_text(path):
+                groups.setdefault(path.partition("/")[0], []).append(path)
+        room = MAX_CHANGED_BYTES
+        for paths in sorted(groups.values(), key=lambda paths: (len(paths), now[paths[0]][1])):
+            for path in paths:
+                data = self._content(path, room) if len(changes.written) < MAX_CHANGED_FILES else None
+                if data is None:
+                    changes.omitted.append(path)
+                    if path in self._before:
+                        changes.deleted.append(path)
+                    continue
+                room -= len(data)
+                changes.written[path] = data
+                if now[path][0] & stat.S_IXUSR:
+                    changes.executable.append(path)
+        return changes
+
+    def _content(self, path: str, limit: int) -> bytes | None:
+        try:
+            return folders.read(self.root, path, limit)
+        except OSError:
+            return None
+
+    def _survey(self) -> dict[str, tuple[int, ...]]:
+        return {
+            path: (stat.S_IFDIR,)
+            if stat.S_ISDIR(found.st_mode)
+            else (found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+            for path, found in folders.walk(self.root)
+        }
+
+
+def _is_text(path: str) -> bool:
+    """A name that is not UTF-8 cannot be stored."""
+    return path.encode(errors="replace").decode() == path
+
+
+@contextmanager
+def open_workspace(
+    files: Files, read: Read, environment: Environment, sandbox: Sandbox | None
+) -> Iterator[Workspace]:
+    """A fresh workspace: the image's files, `files` over them, and the set-up commands run."""
+    scratch = Path(tempfile.mkdtemp(prefix="dokimi-")).resolve()
+    try:
+        workspace = Workspace(scratch, environment, sandbox)
+        if sandbox:
+            sandbox.seed(environment, workspace.root)
+        lay_out(files, read, workspace.root)
+        workspace.set_up()
+        yield workspace
+    finally:
+        folders.destroy(scratch)
