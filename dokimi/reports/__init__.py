@@ -1,0 +1,1 @@
+"""Says what a run found: in a terminal, Markdown, JUnit and HTML. Reports never decide anything."""

@@ -1,0 +1,94 @@
+"""JUnit XML that agrees with the verdict. Only a pass is green; what was not ruled on is skipped."""
+
+from collections.abc import Iterator
+from typing import Literal
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from dokimi.errors import Exit
+from dokimi.records.plan import SubjectPlan, Verdict
+from dokimi.records.verdict import Measurement, SubjectVerdict, TaskRow
+from dokimi.reports import evidence, summary
+from dokimi.reports.terminal import plain_document
+from dokimi.reports.text import brief, plain
+from dokimi.reports.view import Report, label
+
+State = Literal["failure", "error", "skipped"] | None
+
+
+def render(report: Report) -> str:
+    headline = report.headline
+    gate = _verdict_case("dokimi", headline.verdict, headline.exit_code, headline.reason)
+    SubElement(gate, "system-out").text = plain_document([*summary.opening(report), *summary.closing(report)])
+    root = Element("testsuites", name="dokimi")
+    root.append(_suite("dokimi", [gate]))
+    for subject, plan in report.subjects:
+        root.append(_suite(subject.id, list(_cases(report, subject, plan))))
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _cases(report: Report, subject: SubjectVerdict, plan: SubjectPlan | None) -> Iterator[Element]:
+    case = _verdict_case(subject.id, subject.verdict, subject.exit_code, subject.reason)
+    if details := list(summary.details(report, subject, plan)):
+        SubElement(case, "system-out").text = plain_document(details)
+    yield case
+    several = len({m.model for m in subject.measurements}) > 1
+    for m in subject.measurements:
+        for row in m.tasks if m.block != "lift" else []:
+            name = row.task if m.block == "tasks" else f"{evidence.TITLES[m.block].lower()}: {row.task}"
+            state, why = _task_state(subject, m, row)
+            case = _case(subject.id, f"{name} [{m.model}]" if several else name, state, why)
+            if state == "failure" and (seen := row.example):
+                said = {"Failed": seen.criterion, "Evidence": seen.evidence, "The model said": seen.said}
+                case[0].text = "\n".join(f"{key}: {brief(text, 2000)}" for key, text in said.items() if text)
+            yield case
+    for skipped in plan.not_run if plan else []:
+        yield _case(subject.id, skipped.task, "skipped", f"not run: {skipped.reason}")
+
+
+def _task_state(subject: SubjectVerdict, m: Measurement, row: TaskRow) -> tuple[State, str]:
+    """A task fails only as part of a failed verdict, since one task's few cells decide nothing."""
+    scores = evidence.scores(row)
+    if not scores:
+        return "skipped", "no cell was graded"
+    if m.outcome is None:
+        return "skipped", f"does not gate: {scores}"
+    if subject.verdict == "fail" and m.outcome == "fail" and row.flag in ("collapsed", "worse"):
+        return "failure", f"{row.flag}: {scores}"
+    if subject.verdict not in ("pass", "fail") or m.outcome not in ("pass", "fail"):
+        return "skipped", f"not ruled on: {scores}"
+    return ("skipped", f"suspect: {scores}") if row.flag == "suspect" else (None, scores)
+
+
+def _verdict_case(owner: str, verdict: Verdict | None, exit_code: int, reason: str) -> Element:
+    state: State = "error"
+    if exit_code == Exit.PASS:
+        state = None if verdict == "pass" else "skipped"
+    elif exit_code == Exit.FAIL:
+        state = "failure"
+    return _case(owner, "verdict", state, f"{label(verdict)}: {reason}")
+
+
+def _case(owner: str, name: str, state: State, message: str) -> Element:
+    case = Element("testcase", classname=plain(owner), name=plain(name))
+    if state:
+        SubElement(case, state, message=plain(message))
+    return case
+
+
+def _suite(name: str, cases: list[Element]) -> Element:
+    suite = Element("testsuite", name=plain(name))
+    suite.extend(cases)
+    _count(suite)
+    return suite
+
+
+def _count(element: Element) -> None:
+    for attribute, tag in {
+        "tests": "testcase",
+        "failures": "failure",
+        "errors": "error",
+        "skipped": "skipped",
+    }.items():
+        element.set(attribute, str(sum(1 for _ in element.iter(tag))))

@@ -1,0 +1,118 @@
+"""GitHub-flavoured Markdown, for a pull request's comment and a job's summary."""
+
+import re
+
+from dokimi.reports import summary
+from dokimi.reports.document import (
+    Block,
+    Bullets,
+    Code,
+    Command,
+    Document,
+    Fold,
+    Heading,
+    Quote,
+    Sentence,
+    Strong,
+    Table,
+    Text,
+    spans,
+    words,
+)
+from dokimi.reports.text import plain, plain_span
+from dokimi.reports.view import Report
+
+LIMIT = 60_000
+"""Leaves room for a marker and links within a comment's 65,536 characters."""
+
+_ICONS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ "}
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "`": "&#96;", "|": "&#124;", "\\": "&#92;"}
+_STRUCTURE = re.compile(r"[<>`|\\]")
+_WORDS = re.compile(r"[^\s<>`|\\]+|\S")
+_MARKUP = re.compile(r"[<>&`|\\*~\[\]]|(?<![^\W_])_|_(?![^\W_])")
+# GitHub finds mentions, references, links, emoji and maths after undoing escapes. Only code is exempt.
+_LIVE = re.compile(r"@|#\d|gh-\d|://|www\.|mailto:|xmpp:|:[\w+-]+:|\$(?!\d)|\w\$", re.IGNORECASE)
+_OPENER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)(?:#|[-+=](?!\d)))")
+
+
+def render(report: Report) -> str:
+    """With many subjects, the evidence for the later ones goes first, and then their rows."""
+    for detailed, listed in ((25, None), (12, None), (6, None), (6, 200), (3, 100), (3, 25), (1, 10)):
+        document = summary.document(report, detailed, listed)
+        if len(text := _join(document) + "\n") < LIMIT:
+            return text
+    return _cut(summary.document(report, 1, 10), keep=len(list(summary.closing(report))))
+
+
+def render_document(doc: Document) -> str:
+    return _join(doc) + "\n"
+
+
+def _cut(doc: Document, keep: int) -> str:
+    """Leaves out whole blocks. The opening and the last `keep` have first call on the room."""
+    note = "Shortened to fit. The HTML report has the rest.\n"
+    room, kept = LIMIT - len(note) - 1, {}
+    for index in dict.fromkeys([0, 1, *range(len(doc) - keep, len(doc)), *range(len(doc))]):
+        if len(text := _block(doc[index]) + "\n\n") <= room:
+            kept[index] = text
+            room -= len(text)
+    return "".join(kept[index] for index in sorted(kept)) + note
+
+
+def _join(doc: Document) -> str:
+    return "\n\n".join(map(_block, doc))
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level, tone):
+            return f"{'#' * (level + 1)} {_ICONS.get(tone or '', '')}{_line(text)}"
+        case Sentence(text):
+            return _line(text)
+        case Bullets(items):
+            return "\n".join(f"- {_line(item)}" for item in items)
+        case Quote(lines):
+            return "\n>\n".join(f"> {_line(line)}" for line in lines)
+        case Table(header, rows):
+            rule = ["--:" if block.right(column) else "---" for column in range(len(header))]
+            cells = [map(_line, header), rule, *(map(_line, row) for row in rows)]
+            return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+        case Command(text):
+            line = plain(text)
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", line))])
+            return f"{fence}\n{line}\n{fence}"
+        case Fold(title, blocks):
+            return f"<details><summary>{_tags(title)}</summary>\n\n{_join(blocks)}\n\n</details>"
+
+
+def _line(text: Text) -> str:
+    parts = []
+    for span in spans(text):
+        safe = plain_span(words(span))
+        if isinstance(span, Code) and safe.strip() and not _STRUCTURE.search(safe):
+            parts.append(f"`{safe}`")
+        elif isinstance(span, Strong) and safe.strip():
+            parts.append(f"**{_prose(safe.strip())}**")
+        else:
+            parts.append(_prose(safe))
+    # No code span holds a backtick, so two in a row are neighbouring spans, which become one.
+    return _OPENER.sub(r"\1\\\2", "".join(parts).replace("``", "").strip())
+
+
+def _tags(text: Text) -> str:
+    """A line inside an HTML element, where Markdown is not read."""
+    parts = []
+    for span in spans(text):
+        safe = plain_span(words(span))
+        code = isinstance(span, Code) or _LIVE.search(safe)
+        safe = "".join(_ENTITIES.get(character, character) for character in safe)
+        parts.append(f"<code>{safe}</code>" if code else safe)
+    return "".join(parts)
+
+
+def _escape(word: str) -> str:
+    return _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), word)
+
+
+def _prose(text: str) -> str:
+    return _WORDS.sub(lambda word: f"`{word[0]}`" if _LIVE.search(word[0]) else _escape(word[0]), text)
