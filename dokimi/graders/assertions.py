@@ -1,0 +1,116 @@
+"""What can be said of an assertion or a task without running it."""
+
+import json
+import math
+
+from dokimi.errors import InputError
+from dokimi.graders.base import RUBRIC, CheckType
+from dokimi.graders.checks import CHECKS
+from dokimi.graders.excerpts import brief, quoted
+from dokimi.graders.patterns import compiled
+from dokimi.records.tasks import Assertion, Task
+
+TYPES = (*CHECKS, RUBRIC)
+_FIELDS = ("value", "values", "path", "min", "max", "schema", "args")
+_AGREES = Assertion(
+    RUBRIC, "Agrees with the reference in substance, and leaves out nothing that it requires."
+)
+
+
+def assertions_of(task: Task) -> list[Assertion]:
+    """A task that has only a reference is judged against it."""
+    return task.assertions or ([_AGREES] if task.reference.strip() else [])
+
+
+def looks_at(assertion: Assertion) -> str | None:
+    return CHECKS[assertion.type].on if assertion.type in CHECKS else None
+
+
+def needs_judge(task: Task) -> bool:
+    return any(assertion.type == RUBRIC for assertion in assertions_of(task))
+
+
+def needs_shell(task: Task) -> bool:
+    return any(looks_at(assertion) == "shell" for assertion in task.assertions)
+
+
+def needs_tools(task: Task) -> bool:
+    return any(looks_at(assertion) in ("tools", "files", "shell") for assertion in task.assertions)
+
+
+def describe(assertion: Assertion) -> str:
+    """The criterion as a report shows it."""
+    if assertion.type == RUBRIC:
+        return ("not: " if assertion.negate else "") + brief(assertion.value, 500)
+    words = [("not-" if assertion.negate else "") + assertion.type]
+    if assertion.path and looks_at(assertion) == "files":
+        words.append(brief(assertion.path))
+    if values := assertion.values or ([assertion.value] if assertion.value else []):
+        words.append(brief(", ".join(map(quoted, values)), 300))
+    if assertion.args:
+        words.append("with " + brief(json.dumps(assertion.args, ensure_ascii=False, default=str)))
+    if assertion.path and looks_at(assertion) != "files":
+        words.append("matching " + quoted(assertion.path))
+    if assertion.schema is not None:
+        words.append("fitting the schema")
+    if looks_at(assertion) != "shell":
+        bounds = {"at least": assertion.min, "at most": assertion.max}
+        words.append(" and ".join(f"{name} {n:.10g}" for name, n in bounds.items() if n is not None))
+    return " ".join(filter(None, words))
+
+
+def problem(assertion: Assertion) -> str | None:
+    """Why an assertion is malformed, as a phrase to put after its file and task."""
+    name = assertion.type
+    if name not in TYPES:
+        from difflib import get_close_matches
+
+        nearest = get_close_matches(name.casefold(), TYPES, 1, cutoff=0.5)
+        hint = f'did you mean "{nearest[0]}"?' if nearest else f"the types are {', '.join(TYPES)}"
+        return f"unknown assertion type {quoted(name)}; {hint}"
+    try:
+        if name == RUBRIC:
+            why = _fields_problem(assertion, ("value",), ())
+        else:
+            kind = CHECKS[name]
+            why = _fields_problem(assertion, kind.needs, kind.takes) or _content_problem(assertion, kind)
+    except InputError as error:
+        why = error.message
+    return why and f"{name}: {why}"
+
+
+def _fields_problem(assertion: Assertion, needs: tuple[str, ...], takes: tuple[str, ...]) -> str | None:
+    given = [field for field in _FIELDS if getattr(assertion, field) not in (None, "", [])]
+    for field in needs:
+        if field == "range":
+            takes += ("min", "max")
+            if assertion.min is None and assertion.max is None:
+                return "needs `min` or `max`"
+        elif field not in given:
+            return f"needs `{field}`"
+    for field in given:
+        if field not in needs + takes:
+            return f"takes no `{field}`"
+    if "" in assertion.values:
+        return "one of its `values` is empty"
+    for field in ("weight", "min", "max"):
+        number = getattr(assertion, field)
+        if number is not None and not (math.isfinite(number) and number >= 0):
+            return f"`{field}` must be a number, 0 or more"
+    if assertion.min is not None and assertion.max is not None and assertion.min > assertion.max:
+        return "`min` is above `max`"
+    return None
+
+
+def _content_problem(assertion: Assertion, kind: CheckType) -> str | None:
+    if kind.pattern and (pattern := getattr(assertion, kind.pattern)):
+        compiled(pattern)
+    if kind.on == "files" and ".." in assertion.path.split("/"):
+        return "`path` leads out of the workspace"
+    if kind.on == "shell" and assertion.max == 0:
+        return "`max` is its time limit in seconds, and must be above 0"
+    if assertion.schema is not None:
+        from dokimi.graders.json_schemas import schema_problem
+
+        return schema_problem(assertion.schema)
+    return None
