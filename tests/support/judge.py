@@ -32,4 +32,4 @@ def rule(call, decide):
 
 
 def _question(call):
-    return call.messages[0].text
+    return call.prompt
