@@ -1,0 +1,40 @@
+"""Files that people write: YAML, JSON, TOML and front matter, read without guessing."""
+
+import re
+from typing import TypeVar
+
+from dokimi.documents.node import Node
+from dokimi.documents.syntax import decode
+from dokimi.documents.values import plain
+
+__all__ = ["Node", "decode", "front_matter", "load", "parse", "split_front_matter"]
+
+T = TypeVar("T")
+_FRONT_MATTER = re.compile(r"(\s*+---[ \t]*\n.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+
+
+def parse(path: str, data: bytes) -> object:
+    """Plain values. The suffix chooses JSON or TOML; anything else is YAML, with the scalars of YAML 1.2."""
+    return plain(Node.parse(path, data).value)
+
+
+def load(path: str, data: bytes, type: type[T]) -> T:
+    """One of our own files, as its record. An empty file is an empty mapping."""
+    return Node.parse(path, data).convert(type)
+
+
+def split_front_matter(path: str, text: str) -> tuple[Node, str]:
+    """The mapping between the opening `---` lines, which may be absent, and the text after it."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    found = _FRONT_MATTER.match(text)
+    head = Node.of_text(path, found[1] if found else "", "YAML")
+    if found is None and re.match(r"\s*+---[ \t]*\n", text):
+        raise head.error("the front matter has no closing `---` line.", "bad_syntax")
+    head.pairs()
+    return head, text[found.end() :] if found else text
+
+
+def front_matter(path: str, text: str) -> tuple[dict[str, object], str]:
+    """As `split_front_matter`, in plain values. Numbers stay as typed, since they are names and versions."""
+    head, body = split_front_matter(path, text)
+    return {key: plain(node.value, numbers=False) for key, node in head.pairs()}, body

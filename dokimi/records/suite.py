@@ -1,0 +1,109 @@
+"""suite.v1 and repo_manifest.v1, as people write them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from dokimi.records.base import Written
+
+MAX_SECONDS = 86_400
+MAX_TURNS = 10_000
+Text = Annotated[str, Meta(min_length=1)]
+Texts = str | list[str]
+
+
+class AssertionEntry(Written):
+    type: str
+    """A `not-` prefix turns it round."""
+    value: Texts = ""
+    values: list[str] = []
+    weight: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
+    path: str = ""
+    min: float | None = None
+    max: float | None = None
+    schema: dict[str, object] | None = None
+    args: dict[str, object] | None = None
+
+
+class FileEntry(Written):
+    """A file that is written out here, or a file or folder that is copied from beside the suite."""
+
+    path: Text
+    """Where it goes."""
+    content: str | None = None
+    source: str | None = field(default=None, name="from")
+    executable: bool = False
+
+
+FileEntries = str | list[str | FileEntry]
+
+
+class McpEntry(Written):
+    command: Texts
+    args: list[str] = []
+    env: dict[str, str] = {}
+
+
+class Conditions(Written, kw_only=True):
+    """What may be set for all tasks and for one. A task's lists and mappings add to the suite's."""
+
+    image: str | None = None
+    workdir: Annotated[str, Meta(pattern="^/.")] | None = None
+    setup: Texts = []
+    env: dict[str, str] = {}
+    mcp: dict[str, McpEntry] = {}
+    network: bool | None = None
+    timeout: Annotated[float, Meta(gt=0, le=MAX_SECONDS)] | None = None
+    """Seconds."""
+    max_turns: Annotated[int, Meta(ge=1, le=MAX_TURNS)] | None = None
+    files: FileEntries = []
+    hidden: FileEntries = []
+    """Mounted at /tests once the agent has finished."""
+    tags: Texts = []
+
+
+class TaskEntry(Conditions, kw_only=True):
+    id: str = ""
+    description: str = ""
+    prompt: Text
+    assertions: list[AssertionEntry] = field(default_factory=list, name="assert")
+    reference: str = ""
+    """The expected answer, which only the judge sees."""
+    trigger: bool | None = None
+    """Makes this a routing query: whether the prompt should load the skill."""
+    solution: FileEntries = []
+    skills: Texts = []
+    expect_fail: bool = False
+
+
+class SuiteFile(Conditions, kw_only=True):
+    schema: Literal["suite.v1"] = "suite.v1"
+    description: str = ""
+    skills: Texts = []
+    tasks: list[TaskEntry] = []
+
+
+class Guidance(Written):
+    globs: list[str] = field(default_factory=lambda: ["AGENTS.md", "CLAUDE.md"])
+
+
+class RepoTask(Conditions, kw_only=True):
+    id: str = ""
+    description: str = ""
+    instruction: Text
+    revision: str | None = None
+    """The commit, tag or branch that the workspace starts from."""
+    grade: str = ""
+    """A command that the agent never sees. The task passes if it exits with 0."""
+    assertions: list[AssertionEntry] = field(default_factory=list, name="assert")
+    reference: str = ""
+    solution: FileEntries = []
+    expect_fail: bool = False
+
+
+class RepoManifest(Conditions, kw_only=True):
+    schema: Literal["repo_manifest.v1"] = "repo_manifest.v1"
+    description: str = ""
+    guidance: Guidance = field(default_factory=Guidance)
+    revision: str | None = None
+    tasks: list[RepoTask] = []

@@ -1,0 +1,153 @@
+"""A task's input files: finding them, placing them, and keeping the skill and the answers out."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from dokimi.records.files import Files
+from dokimi.repository.tree import inside, join
+from dokimi.suites.names import is_aside
+from dokimi.suites.reading import Reading
+
+_SAMPLES = re.compile(r"(?:^|/)(?:evals?|tests?|examples?|samples?|sample[-_]data)/")
+_INSTRUCTIONS = re.compile(r"^(?:references?|scripts|rules|agents|templates)/|\.mdx?$", re.IGNORECASE)
+
+
+def clean(path: str) -> str:
+    return posixpath.normpath(path.strip().replace("\\", "/"))
+
+
+def escapes(path: str) -> bool:
+    """Whether a clean path leads out of the folder that it starts from, or is no path at all."""
+    return path.startswith(("/", "../")) or path == ".." or "\0" in path or "/.git/" in f"/{path}/"
+
+
+def find(reading: Reading, name: str, roots: Iterable[str]) -> dict[str, str]:
+    """The real path of each file that a name stands for, by its path from that name: `.` for a file."""
+    tree = reading.tree
+    for root in roots:
+        path = join(root, clean(name))
+        if escapes(path):
+            continue
+        if tree.file(path):
+            return {".": tree.resolve(path)}
+        if found := tree.walk(path):
+            return found
+    return {}
+
+
+def expand(reading: Reading, glob: str, folder: str) -> list[str]:
+    """The files that a shell-style glob matches, as paths from the repository's root."""
+    pattern = join(folder, clean(glob))
+    fixed = re.split(r"[*?\[]", glob, maxsplit=1)[0]
+    if fixed == glob:
+        return [pattern] if not escapes(pattern) and reading.tree.file(pattern) else []
+    start = join(folder, clean(posixpath.dirname(fixed)))
+    if escapes(start):
+        return []
+    rest = clean(glob[fixed.rfind("/") + 1 :])
+    return [
+        join(start, name)
+        for name in sorted(reading.tree.walk(start))
+        if (fnmatchcase(name, rest) or fnmatchcase(name, rest.replace("**/", "")))
+        and ("**" in rest or name.count("/") == rest.count("/"))
+    ]
+
+
+def take(reading: Reading, found: dict[str, str], to: str) -> Files:
+    """The files that `find` gave, under a new name. For files that only graders see."""
+    reading.inputs.update(found.values())
+    return {join(to, name): file for name, real in found.items() if (file := reading.tree.file(real))}
+
+
+def give(reading: Reading, found: dict[str, str], to: str, source: str) -> Files:
+    """As `take`, for files that the agent sees in every arm."""
+    kept = {}
+    for name, real in found.items():
+        if why := _leak(reading, real):
+            reading.note("warning", "input_withheld", f"{real} is not given as an input file: {why}.", source)
+        else:
+            kept[name] = real
+    return take(reading, kept, to)
+
+
+def _leak(reading: Reading, real: str) -> str | None:
+    tree, subject = reading.tree, reading.subject
+    if real in reading.parts or real in reading.entries:
+        return "it holds the suite's answers"
+    if subject.kind == "repo":
+        return None
+    within = "" if not inside(real, [subject.path]) else posixpath.relpath(real, subject.path)
+    if subject.kind == "docs":
+        own = bool(within) and not inside(real, subject.suite)
+    else:
+        skill = tree.file(join(subject.path, "SKILL.md"))
+        own = (
+            tree.file(real) == skill
+            or f"/{real}".endswith(f"/{subject.name}/SKILL.md")
+            or (
+                not inside(real, subject.suite)
+                and (
+                    f"/skills/{subject.name}/" in f"/{within or real}"
+                    or bool(
+                        _INSTRUCTIONS.search(within) and not (_SAMPLES.search(within) or is_aside(within))
+                    )
+                )
+            )
+            or (
+                inside(real, subject.suite) and f"/skills/{subject.name}/" in _from_suite(real, subject.suite)
+            )
+        )
+    return "it is part of what is measured, so the `none` arm must not see it" if own else None
+
+
+def _from_suite(real: str, suite: list[str]) -> str:
+    return next(real[len(folder) :] for folder in suite if inside(real, [folder]))
+
+
+def place(names: list[str], prompt: str) -> dict[str, str]:
+    """Where each listed file goes: at the end of its path that the prompt uses, with its neighbours.
+
+    For the prompt "Read src/a.py", `files/app/src/a.py` goes to `src/a.py` and `files/app/go.mod` to `go.mod`.
+    """
+    paths = {name: re.sub(r"^(?:\.\.(?:/|$)|/)+", "", clean(name)) or "." for name in names}
+    dropped = {path: _unsaid(path, prompt) for path in paths.values()}
+    prefixes = sorted({prefix for prefix in dropped.values() if prefix is not None}, key=len, reverse=True)
+    placed = {}
+    for name, path in paths.items():
+        prefix = dropped[path]
+        if prefix is None:
+            prefix = next((prefix for prefix in prefixes if path.startswith(prefix)), "")
+        placed[name] = path.removeprefix(prefix)
+    return placed if len(set(placed.values())) == len(set(paths.values())) else paths
+
+
+def _unsaid(path: str, prompt: str) -> str | None:
+    """The folders before the longest end of the path that the prompt names."""
+    if posixpath.basename(path) not in prompt:
+        return None
+    for start in (0, *(slash.end() for slash in re.finditer("/", path))):
+        if re.search(rf"(?<![\w-]){re.escape(path[start:])}(?![\w-])", prompt):
+            return path[:start]
+    return None
+
+
+def listed_files(
+    reading: Reading, names: list[str], roots: list[str], prompt: str, source: str
+) -> tuple[Files, list[str]]:
+    """Files that are listed with no destination, and the reason for each that is missing."""
+    files: Files = {}
+    problems = []
+    for name, to in place(names, prompt).items():
+        found = find(reading, name, roots)
+        if found and not escapes(to):
+            files |= give(reading, found, to, source)
+        elif matches := next(filter(None, (expand(reading, name, root) for root in roots)), None):
+            fixed = posixpath.dirname(re.split(r"[*?\[]", to)[0])
+            common = posixpath.commonpath([posixpath.dirname(match) for match in matches]) or "."
+            found = {posixpath.relpath(match, common): reading.tree.resolve(match) for match in matches}
+            files |= give(reading, found, fixed, source)
+        else:
+            problems.append(f"the input file {name} does not exist")
+    return files, problems

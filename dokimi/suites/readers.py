@@ -1,0 +1,126 @@
+"""Which files are suites, which reader each goes to, and what holds for the tasks of all."""
+
+import posixpath
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from dokimi.documents import Node
+from dokimi.errors import InputError
+from dokimi.records.subjects import Subject
+from dokimi.records.tasks import Suite, Task
+from dokimi.repository.tree import Tree, join
+from dokimi.suites import evals_json, repo_manifest, suite_v1, triggers
+from dokimi.suites.draft import as_query, beside
+from dokimi.suites.ids import with_ids
+from dokimi.suites.names import DATA_SUFFIXES, is_aside, is_by_product, is_suite_path
+from dokimi.suites.reading import Reader, Reading, open_document
+
+READERS: dict[str, Reader] = {
+    "suite.v1": suite_v1,
+    "repo_manifest.v1": repo_manifest,
+    "triggers": triggers,
+    "evals.json": evals_json,
+}
+"""The first reader that claims a file reads it."""
+
+
+def read_suite(tree: Tree, subject: Subject) -> Suite:
+    reading = Reading(tree, subject)
+    candidates = _candidates(tree, subject)
+    reading.entries = {path for path, named in candidates.items() if named}
+    tasks: list[Task] = []
+    formats: dict[str, None] = {}
+    for path in sorted(candidates, key=lambda path: (not candidates[path], path.count("/"), path)):
+        if path in reading.parts or path in reading.inputs:
+            continue
+        if found := _identify(reading, path, candidates[path]):
+            name, root = found
+            reading.parts.add(path)
+            formats[name] = None
+            tasks += READERS[name].read(root, reading)
+            for repeated in root.origin.duplicates[:1]:
+                message = f"{root.origin.error(repeated).message} The last one counts."
+                reading.note("warning", "duplicate_key", message, path)
+    ours = [task for task in tasks if not task.skills or any(map(reading.is_subject, task.skills))]
+    if tasks and not ours:
+        message = f"Every task names other skills, such as {tasks[0].skills[0]}; none names {subject.name}."
+        reading.note("warning", "no_own_tasks", message, tasks[0].source)
+    return Suite(
+        with_ids([part for task in ours for part in _finish(task)]), list(formats), list(reading.findings)
+    )
+
+
+def declared_skills(tree: Tree, path: str) -> list[str]:
+    """The skills that an entry file says it is for. A broken file says nothing."""
+    try:
+        root = open_document(tree, path)
+    except InputError:
+        return []
+    owners = [
+        root,
+        root["metadata"],
+        *(root if root.is_list else root.first("tasks", "evals", "cases")).items(),
+    ]
+    places = [owner[key] for owner in owners for key in ("skill_name", "skill", "skills") if key in owner]
+    names = []
+    for place in places:
+        with suppress(InputError):
+            names += place.texts()
+    return list(dict.fromkeys(names))
+
+
+def _candidates(tree: Tree, subject: Subject) -> dict[str, bool]:
+    """The real path of each file that could be a suite, and whether it is named as one."""
+    found: dict[str, bool] = {}
+    for entry in subject.suite:
+        if tree.file(entry):
+            if entry.endswith(DATA_SUFFIXES):
+                found[tree.resolve(entry)] = True
+            continue
+        folder = tree.resolve(entry)
+        names = {name: real for name, real in tree.walk(folder).items() if name.endswith(DATA_SUFFIXES)}
+        tasks = {name.removesuffix("task.toml") for name in names if posixpath.basename(name) == "task.toml"}
+        for name, real in names.items():
+            if _is_candidate(name, tasks):
+                found[real] = found.get(real) or is_suite_path(join(folder, name))
+    return found
+
+
+def _is_candidate(name: str, tasks: set[str]) -> bool:
+    """Whether a path from a suite's folder could be a suite. Nothing in a task's own folder is."""
+    folders = ["", *(name[: at + 1] for at, letter in enumerate(name) if letter == "/")]
+    if owner := [folder for folder in folders if folder in tasks]:
+        return name == f"{owner[0]}task.toml" and not is_aside(posixpath.dirname(name))
+    return not is_aside(name) and not is_by_product(posixpath.basename(name).lower())
+
+
+def _identify(reading: Reading, path: str, named: bool) -> tuple[str, Node] | None:
+    try:
+        root = open_document(reading.tree, path)
+    except InputError as error:
+        if named or (error.code != "file_too_large" and b"suite.v1" in reading.tree.read(path)[:4096]):
+            raise
+        return None
+    if reading.subject.kind == "repo" and posixpath.basename(path) in ("repo.yaml", "repo.yml"):
+        return "repo_manifest.v1", root
+    if root["results"].is_list or any("trigger_rate" in item for item in root.items()[:1]):
+        return None
+    for name, reader in READERS.items():
+        if reader.claims(root, named):
+            return name, root
+    if named:
+        message = f"{path} is in no suite format that dokimi knows, so nothing in it is run."
+        reading.note("warning", "unknown_format", message, path)
+    return None
+
+
+def _finish(task: Task) -> list[Task]:
+    if task.trigger is not None:
+        query = as_query(task, task.trigger)
+        return [replace(task, trigger=None), beside(query)] if task.assertions or task.reference else [query]
+    if task.not_run or any(assertion.weight for assertion in task.assertions):
+        return [task]
+    if task.reference.strip() and not task.assertions:
+        return [task]
+    return [replace(task, not_run="it has nothing to grade: no check that counts, and no expected output")]

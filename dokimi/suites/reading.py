@@ -1,0 +1,61 @@
+"""What every reader is given, and what it must be."""
+
+import posixpath
+from typing import Literal, Protocol
+
+from dokimi.documents import Node, decode, split_front_matter
+from dokimi.records.base import Finding
+from dokimi.records.subjects import Subject
+from dokimi.records.tasks import Task
+from dokimi.repository.tree import Tree
+
+
+class Reading:
+    """The reading of one subject's suite."""
+
+    def __init__(self, tree: Tree, subject: Subject) -> None:
+        self.tree = tree
+        self.subject = subject
+        self.findings: dict[Finding, None] = {}
+        self.entries: set[str] = set()
+        """The files that are named as suites."""
+        self.parts: set[str] = set()
+        """The files that suites were read from. They hold answers."""
+        self.inputs: set[str] = set()
+        """The files that tasks take in, which are no suites whatever they hold."""
+        self._names = {subject.id, subject.name, subject.path, posixpath.basename(subject.path)}
+
+    def is_subject(self, name: str) -> bool:
+        """Whether this is the subject's name, id or folder, perhaps as `plugin:name`."""
+        return name in self._names or name.rpartition(":")[2] == self.subject.name
+
+    def note(self, severity: Literal["warning", "note"], code: str, message: str, path: str) -> None:
+        self.findings[Finding(severity, code, message, path)] = None
+
+    def text(self, path: str) -> str:
+        return decode(path, self.tree.read(path))
+
+    def document(self, path: str) -> Node:
+        """A part of a suite. For Markdown, that is its front matter."""
+        self.parts.add(path)
+        return open_document(self.tree, path)
+
+
+def open_document(tree: Tree, path: str) -> Node:
+    if path.endswith(".md"):
+        return split_front_matter(path, decode(path, tree.read(path)))[0]
+    return Node.parse(path, tree.read(path))
+
+
+def folder_of(node: Node) -> str:
+    return posixpath.dirname(node.origin.path) or "."
+
+
+class Reader(Protocol):
+    """A module that reads one format."""
+
+    def claims(self, root: Node, named: bool) -> bool:
+        """Whether the file is in this format. Unless it is `named` as a suite, that must be beyond doubt."""
+
+    def read(self, root: Node, reading: Reading) -> list[Task]:
+        """Every task in the file. An id may be empty, or repeated."""
