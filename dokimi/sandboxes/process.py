@@ -28,7 +28,7 @@ def limited(argv: Sequence[str], *more: str) -> list[str]:
 def spawn(
     argv: Sequence[str], env: Mapping[str, str] | None, pass_fds: Sequence[int] = ()
 ) -> Iterator[Process]:
-    """Runs a sandbox around a `limited` command. A sandbox that fails is never taken for a command that did."""
+    """Runs a sandbox around a `limited` command. Its own failure is an error, never an exit code."""
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(

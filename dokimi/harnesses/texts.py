@@ -1,0 +1,50 @@
+"""An arm's files as text for a model."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from dokimi.records.files import File, Read
+from dokimi.records.subjects import Arm, Skill
+
+MAX_TEXT_BYTES = 1 << 20
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:.*\n)*?---[ \t]*(?:\n|\Z)")
+
+
+def decode(data: bytes) -> str | None:
+    """The text, whatever its byte-order mark and line ends. None for a binary file."""
+    if b"\0" in data or data.startswith(b"%PDF-"):
+        return None
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+@lru_cache(maxsize=2048)
+def text_of(file: File, read: Read) -> str | None:
+    """The first MiB of a file. Every cell of an arm asks for the same ones."""
+    return decode(read(file)[:MAX_TEXT_BYTES])
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}\n[the rest is left out]"
+
+
+def body(skill_md: str) -> str:
+    return _FRONT_MATTER.sub("", skill_md).strip()
+
+
+def offered(arm: Arm) -> dict[str, Skill]:
+    """The skills that an agent can load, by the key of their SKILL.md in the library."""
+    by_name: dict[str, tuple[str, Skill]] = {}
+    for skill in arm.skills:
+        prefix = "" if skill.path == "." else f"{skill.path}/"
+        for key in (f"{prefix}SKILL.md", f"{prefix}skill.md", f"{prefix}Skill.md"):
+            if key in arm.library:
+                by_name.setdefault(skill.name, (key, skill))
+    return dict(by_name.values())
+
+
+def catalog(skills: Mapping[str, Skill]) -> str:
+    """One line a skill, in order of name, so that the place of one tells nothing."""
+    return "\n".join(
+        sorted(f"- {each.name}: {' '.join(each.description.split())}" for each in skills.values())
+    )
