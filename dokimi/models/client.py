@@ -1,0 +1,73 @@
+"""The models of one run: one wallet and one stop switch, shared by all its threads."""
+
+import os
+import threading
+from importlib import import_module
+from typing import Self
+
+from dokimi.errors import FatalError, InputError
+from dokimi.models.adapter import Adapter
+from dokimi.models.caller import MeteredCaller
+from dokimi.models.halt import Halt
+from dokimi.models.lane import Lane
+from dokimi.models.line import Line
+from dokimi.models.money import Wallet
+from dokimi.models.providers import provider, require, secrets
+from dokimi.records.chat import ModelSpec, Usage
+
+_START = 32
+_WIDEST = 128
+
+
+class Models:
+    def __init__(self, max_usd: float, concurrency: int | None = None) -> None:
+        self.width = concurrency or _WIDEST
+        """The most calls that can be in flight to one model."""
+        self._concurrency = concurrency
+        self._halt = Halt()
+        self._wallet = Wallet(max_usd, self._halt)
+        self._lines: dict[str, Line] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+        for line in self._lines.values():
+            line.close()
+
+    @property
+    def spent(self) -> Usage:
+        return self._wallet.spent
+
+    def stop(self) -> None:
+        """Waiting and later calls raise `FatalError`. Those in flight are paid for, so they may finish."""
+        self._halt.stop(FatalError("stopped", "The run was stopped."))
+
+    def caller(self, spec: ModelSpec, max_usd: float, seconds: float | None = None) -> MeteredCaller:
+        """No SDK is imported until the first call, so a run served from the store needs none."""
+        if spec.price is None:
+            raise InputError(
+                "unknown_price",
+                f"{spec.id} has no known price, so no cap can hold it. Add to the config, in USD a million"
+                f" tokens: prices: {{{spec.provider}/{spec.name}: {{input: 1.0, output: 5.0}}}}",
+                "prices",
+            )
+        with self._lock:
+            if spec.id not in self._lines:
+                fixed = self._concurrency or provider(spec.provider).concurrency
+                lane = Lane(fixed or _START, fixed or _WIDEST, self._halt)
+                self._lines[spec.id] = Line(spec, lambda: _connect(spec), lane, self._wallet, self._halt)
+        return MeteredCaller(self._lines[spec.id], max_usd, seconds)
+
+
+def _connect(spec: ModelSpec) -> Adapter:
+    entry, env = provider(spec.provider), secrets([spec.provider], os.environ)
+    require([spec.provider], env)
+    try:
+        adapter: Adapter = import_module(f"dokimi.models.{entry.adapter}").connect(spec, env)
+    except ModuleNotFoundError as error:
+        message = f"{spec.id} needs the package {error.name}. Install dokimi-ci[{entry.group}]."
+        raise InputError("missing_dependency", message, "--model") from error
+    return adapter

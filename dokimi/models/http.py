@@ -1,0 +1,64 @@
+"""The HTTP client under the Anthropic and OpenAI SDKs, and what its errors mean."""
+
+from collections import deque
+from urllib.parse import urlsplit
+
+import httpx2
+
+from dokimi.errors import InputError
+from dokimi.models.failures import Failure, Kind
+
+CONNECT_SECONDS = 5.0
+
+
+class Connections(httpx2.Client):
+    """Lends each request a client with one connection, since a shared pool scans all of them for every request."""
+
+    def __init__(self) -> None:
+        self._tls = httpx2.create_ssl_context()
+        super().__init__(verify=self._tls, trust_env=False)
+        self._idle: deque[httpx2.Client] = deque()
+
+    def send(self, request: httpx2.Request, **options: object) -> httpx2.Response:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = httpx2.Client(verify=self._tls)
+        try:
+            return client.send(request, **options)  # type: ignore[arg-type]
+        finally:
+            self._idle.append(client)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+        super().close()
+
+
+def limits(timeout: float) -> httpx2.Timeout:
+    return httpx2.Timeout(timeout, connect=CONNECT_SECONDS)
+
+
+def address(url: str, variable: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and httpx2.URL(url)
+    except (ValueError, httpx2.InvalidURL):
+        valid = False
+    if not valid:
+        raise InputError("bad_url", f"{variable} is not an http:// or https:// address.", variable)
+    return url.rstrip("/")
+
+
+def lost(error: BaseException) -> Failure:
+    """The meaning of an attempt that got no whole reply. `error` is httpx's own, or the SDK's around it."""
+    cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error
+    if isinstance(cause, Failure):
+        return cause
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return Failure(Kind.UNREACHABLE, f"cannot connect to {cause.request.url.netloc.decode()}: {cause}")
+    if isinstance(cause, httpx2.LocalProtocolError):
+        return Failure(Kind.DENIED, "a key or header holds a character that HTTP does not allow")
+    if isinstance(cause, httpx2.TimeoutException):
+        return Failure(Kind.STALLED, "no reply came in time", billed=True)
+    return Failure(Kind.BROKEN, f"the connection was lost: {cause}", billed=True)

@@ -1,0 +1,84 @@
+"""Keyless sign-in: identity tokens from GitHub Actions, which providers exchange for their own."""
+
+import threading
+import time
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+
+from dokimi.models.failures import Failure, Kind, refusal
+from dokimi.models.providers import GITHUB_IDENTITY
+from dokimi.redaction import add_secret
+
+_T = TypeVar("_T")
+
+
+class _Minted(msgspec.Struct):
+    value: str
+
+
+class _Access(msgspec.Struct):
+    access_token: str
+    expires_in: float
+
+
+def github_token(env: Mapping[str, str], audience: str) -> str:
+    """A new token each time: they last minutes, and some providers take each only once."""
+    url, key = (env[name] for name in GITHUB_IDENTITY)
+    token = _fetch(
+        _Minted, url, query={"audience": audience}, headers={"Authorization": f"Bearer {key}"}
+    ).value
+    add_secret(token)
+    return token
+
+
+class EntraToken:
+    """Azure's access token for an application with a federated credential, renewed halfway through its life."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._token, self._renew_at = "", 0.0
+        self._lock = threading.Lock()
+
+    def __call__(self) -> str:
+        with self._lock:
+            if time.monotonic() >= self._renew_at:
+                access = self._exchange()
+                add_secret(access.access_token)
+                self._token, self._renew_at = access.access_token, time.monotonic() + access.expires_in / 2
+            return self._token
+
+    def _exchange(self) -> _Access:
+        host = self._env.get("AZURE_AUTHORITY_HOST", "https://login.microsoftonline.com").rstrip("/")
+        form = {
+            "grant_type": "client_credentials",
+            "client_id": self._env["AZURE_CLIENT_ID"],
+            "scope": "https://cognitiveservices.azure.com/.default",
+            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+            "client_assertion": github_token(self._env, "api://AzureADTokenExchange"),
+        }
+        return _fetch(_Access, f"{host}/{self._env['AZURE_TENANT_ID']}/oauth2/v2.0/token", form=form)
+
+
+def _fetch(
+    shape: type[_T],
+    url: str,
+    query: dict[str, str] | None = None,
+    headers: dict[str, str] | None = None,
+    form: dict[str, str] | None = None,
+) -> _T:
+    import requests
+
+    try:
+        reply = requests.request(
+            "POST" if form else "GET", url, params=query, headers=headers, data=form, timeout=10
+        )
+        if not reply.ok:
+            cause = refusal(reply.status_code, reply.text, reply.headers)
+            raise Failure(
+                Kind.DENIED if cause.kind is Kind.REJECTED else cause.kind, f"sign-in failed: {cause}"
+            )
+        return msgspec.json.decode(reply.content, type=shape, strict=False)
+    except (requests.RequestException, msgspec.DecodeError) as error:
+        raise Failure(Kind.UNREACHABLE, f"sign-in failed: {error}") from error

@@ -1,0 +1,145 @@
+"""The OpenAI SDK, set up for each provider that speaks its APIs."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import httpx2
+import msgspec
+import openai
+
+from dokimi.models.adapter import Json
+from dokimi.models.failures import Failure, Kind, refusal, unreadable
+from dokimi.models.http import Connections, address, limits, lost
+from dokimi.models.identity import EntraToken, github_token
+from dokimi.records.chat import Usage
+
+_T = TypeVar("_T")
+_STATUS_OF = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "invalid_prompt": 400}
+
+
+class Cached(msgspec.Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class _Error(msgspec.Struct):
+    code: int | str | None = None
+
+
+class _Envelope(msgspec.Struct):
+    error: _Error | str | None = None
+
+
+def usage_of(prompt: int | None, output: int | None, cached: Cached | None, usd: float = 0.0) -> Usage | None:
+    """These APIs count cached tokens as part of the prompt. Counts that are partial or absurd are no counts."""
+    read, written = (cached.cached_tokens or 0, cached.cache_write_tokens or 0) if cached else (0, 0)
+    if prompt is None or output is None or min(prompt, output, read, written, usd) < 0:
+        return None
+    return Usage(max(0, prompt - read - written), output, read, written, usd)
+
+
+def is_strict(schema: object) -> bool:
+    """Whether OpenAI can enforce the schema: every object is closed and requires all its properties."""
+    if isinstance(schema, list):
+        return all(map(is_strict, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object":
+        complete = set(schema.get("required", ())) == set(schema.get("properties", ()))
+        if not complete or schema.get("additionalProperties") is not False:
+            return False
+    return all(map(is_strict, schema.values()))
+
+
+def _error_within(body: bytes, error: _Error | str | None) -> Failure:
+    """An error that arrived with HTTP 200."""
+    code = str(error.code) if isinstance(error, _Error) else ""
+    return refusal(
+        int(code) if code.isdecimal() else _STATUS_OF.get(code, 500), body.decode(errors="replace"), {}
+    )
+
+
+class Endpoint:
+    """Posts ready-made JSON, which skips the SDK's costly parameter transform and response models."""
+
+    def __init__(self, provider: str, env: Mapping[str, str]) -> None:
+        self._headers: dict[str, str | openai.Omit] = {"Content-Type": "application/json"}
+        if provider == "openai":
+            self._client = _openai(env)
+            return
+        url, key = _THIRD_PARTIES[provider](env)
+        self._client = openai.OpenAI(
+            base_url=url, api_key=key or "none", max_retries=0, http_client=Connections()
+        )
+        # The SDK reads OpenAI's own account and headers from the environment. They are not for other hosts.
+        self._client.organization = self._client.project = None
+        self._client._custom_headers = {}
+        if not key:
+            self._headers["Authorization"] = openai.omit
+
+    def post(self, path: str, body: Json, shape: type[_T], timeout: float) -> _T:
+        options: openai.RequestOptions = {"timeout": limits(timeout), "headers": self._headers}
+        try:
+            content = self._client.post(
+                path, cast_to=httpx2.Response, content=msgspec.json.encode(body), options=options
+            ).content
+            if error := msgspec.json.decode(content, type=_Envelope).error:
+                raise _error_within(content, error)
+            return msgspec.json.decode(content, type=shape)
+        except openai.APIStatusError as error:
+            raise refusal(error.status_code, error.response.text, error.response.headers) from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            raise lost(error) from None
+        except openai.OpenAIError as error:
+            raise Failure(Kind.DENIED, f"sign-in failed: {error}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise unreadable(error) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _openai(env: Mapping[str, str]) -> openai.OpenAI:
+    url = address(env.get("OPENAI_BASE_URL", "https://api.openai.com/v1"), "OPENAI_BASE_URL")
+    if key := env.get("OPENAI_API_KEY"):
+        return openai.OpenAI(base_url=url, api_key=key, max_retries=0, http_client=Connections())
+    audience = env.get("OPENAI_IDENTITY_AUDIENCE", "https://api.openai.com/v1")
+    return openai.OpenAI(
+        base_url=url,
+        workload_identity={
+            "identity_provider_id": env["OPENAI_IDENTITY_PROVIDER_ID"],
+            "service_account_id": env["OPENAI_SERVICE_ACCOUNT_ID"],
+            "provider": {"token_type": "jwt", "get_token": lambda: github_token(env, audience)},
+        },
+        max_retries=0,
+        http_client=Connections(),
+    )
+
+
+_Access = tuple[str, str | Callable[[], str] | None]
+
+
+def _gateway(env: Mapping[str, str]) -> _Access:
+    return address(env["DOKIMI_GATEWAY_URL"], "DOKIMI_GATEWAY_URL"), env.get("DOKIMI_GATEWAY_KEY")
+
+
+def _openrouter(env: Mapping[str, str]) -> _Access:
+    url = env.get("OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1")
+    return address(url, "OPENROUTER_BASE_URL"), env["OPENROUTER_API_KEY"]
+
+
+def _ollama(env: Mapping[str, str]) -> _Access:
+    host = env.get("OLLAMA_HOST", "127.0.0.1")
+    url = address(host if "://" in host else f"http://{host}", "OLLAMA_HOST").removesuffix("/v1")
+    return f"{url}/v1" if "://" in host or urlsplit(url).port else f"{url}:11434/v1", None
+
+
+def _azure(env: Mapping[str, str]) -> _Access:
+    root = address(env["AZURE_OPENAI_ENDPOINT"], "AZURE_OPENAI_ENDPOINT").removesuffix("/openai/v1")
+    return f"{root}/openai/v1", env.get("AZURE_OPENAI_API_KEY") or env.get(
+        "AZURE_OPENAI_AD_TOKEN"
+    ) or EntraToken(env)
+
+
+_THIRD_PARTIES = {"gateway": _gateway, "openrouter": _openrouter, "ollama": _ollama, "azure": _azure}

@@ -1,0 +1,168 @@
+"""The providers, and the environment variables that each may see. Standard library only."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from dokimi.errors import InputError
+
+GITHUB_IDENTITY = ("ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+_ANTHROPIC_RULE = ("ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_ORGANIZATION_ID")
+
+
+@dataclass(frozen=True)
+class Provider:
+    group: str
+    """The extra that installs its SDK."""
+    adapter: str
+    """The module of this package whose `connect(spec, env)` gives its `Adapter`."""
+    variables: tuple[str, ...]
+    """Patterns for the variables that it may see."""
+    credentials: tuple[tuple[str, ...], ...] = ()
+    """Ways to sign in, best first, each a set of variables. With none, it is keyless and free."""
+    default: str | None = None
+    tools: bool = True
+    max_tokens: int = 16_000
+    concurrency: int | None = None
+
+    def sign_in(self, env: Mapping[str, str]) -> tuple[str, ...]:
+        """The first way to sign in that `env` has all of, or nothing."""
+        return next((way for way in self.credentials if all(env.get(name, "").strip() for name in way)), ())
+
+
+# In order of preference. Bedrock comes late because AWS keys are often set for something else.
+PROVIDERS = {
+    "anthropic": Provider(
+        group="anthropic",
+        adapter="messages",
+        variables=("ANTHROPIC_*",),
+        credentials=(
+            ("ANTHROPIC_API_KEY",),
+            ("ANTHROPIC_AUTH_TOKEN",),
+            (*_ANTHROPIC_RULE, "ANTHROPIC_IDENTITY_TOKEN_FILE"),
+            (*_ANTHROPIC_RULE, *GITHUB_IDENTITY),
+        ),
+        default="sonnet",
+    ),
+    "openai": Provider(
+        group="openai",
+        adapter="responses",
+        variables=(
+            "OPENAI_API_KEY",
+            "OPENAI_BASE_URL",
+            "OPENAI_CUSTOM_HEADERS",
+            "OPENAI_*_ID",
+            "OPENAI_IDENTITY_*",
+        ),
+        credentials=(
+            ("OPENAI_API_KEY",),
+            ("OPENAI_IDENTITY_PROVIDER_ID", "OPENAI_SERVICE_ACCOUNT_ID", *GITHUB_IDENTITY),
+        ),
+        default="openai/gpt-6.1-terra",
+    ),
+    "openrouter": Provider(
+        group="openai",
+        adapter="completions",
+        variables=("OPENROUTER_*",),
+        credentials=(("OPENROUTER_API_KEY",),),
+        default="openrouter/anthropic/claude-sonnet-5.6",
+    ),
+    "vertex": Provider(
+        group="vertex",
+        adapter="messages",
+        variables=(
+            "ANTHROPIC_VERTEX_*",
+            "CLOUD_ML_REGION",
+            "CLOUDSDK_AUTH_ACCESS_TOKEN",
+            "GOOGLE_APPLICATION_CREDENTIALS",
+        ),
+        credentials=(
+            ("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_APPLICATION_CREDENTIALS"),
+            ("ANTHROPIC_VERTEX_PROJECT_ID", "CLOUDSDK_AUTH_ACCESS_TOKEN"),
+        ),
+        default="vertex/sonnet",
+    ),
+    "gateway": Provider(
+        group="openai",
+        adapter="completions",
+        variables=("DOKIMI_GATEWAY_*",),
+        credentials=(("DOKIMI_GATEWAY_URL",),),
+        max_tokens=8192,
+    ),
+    "azure": Provider(
+        group="openai",
+        adapter="responses",
+        variables=("AZURE_OPENAI_*", "AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_AUTHORITY_HOST"),
+        credentials=(
+            ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY"),
+            ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_AD_TOKEN"),
+            ("AZURE_OPENAI_ENDPOINT", "AZURE_CLIENT_ID", "AZURE_TENANT_ID", *GITHUB_IDENTITY),
+        ),
+    ),
+    "bedrock": Provider(
+        group="bedrock",
+        adapter="converse",
+        variables=("AWS_*",),
+        credentials=(
+            ("AWS_BEARER_TOKEN_BEDROCK",),
+            ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+            ("AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+            ("AWS_ROLE_ARN", *GITHUB_IDENTITY),
+            ("AWS_PROFILE",),
+        ),
+        default="bedrock/sonnet",
+    ),
+    "ollama": Provider(
+        group="openai", adapter="completions", variables=("OLLAMA_HOST",), max_tokens=4096, concurrency=2
+    ),
+    "local": Provider(
+        group="local", adapter="embedded", variables=("HF_*",), tools=False, max_tokens=64, concurrency=4
+    ),
+}
+
+
+def provider(name: str) -> Provider:
+    if name not in PROVIDERS:
+        known = ", ".join(sorted(PROVIDERS))
+        raise InputError(
+            "unknown_provider", f"There is no provider {name!r}. Use one of: {known}.", "--model"
+        )
+    return PROVIDERS[name]
+
+
+def available(env: Mapping[str, str]) -> list[str]:
+    """The providers that have credentials, best first. Free verbs are told this in DOKIMI_PROVIDERS."""
+    if "DOKIMI_PROVIDERS" in env:
+        return [name.strip() for name in env["DOKIMI_PROVIDERS"].split(",") if name.strip()]
+    return [name for name, entry in PROVIDERS.items() if entry.sign_in(env)]
+
+
+def require(names: Iterable[str], env: Mapping[str, str]) -> None:
+    """Raises `no_credentials` unless every named provider has them or, with no names, some provider does."""
+    names, ready = list(dict.fromkeys(names)), available(env)
+    missing = [name for name in names or PROVIDERS if provider(name).credentials and name not in ready]
+    if not missing or (ready and not names):
+        return
+    looked = "; ".join(f"{name} ({_ways(PROVIDERS[name], every=bool(names))})" for name in missing)
+    others = f" There are credentials for {', '.join(ready)}: choose with --model." if ready else ""
+    raise InputError(
+        "no_credentials",
+        f"No model credentials in the environment. Looked for {looked}.{others}"
+        " To try dokimi with no key, use --model local.",
+        "--model",
+    )
+
+
+def _ways(entry: Provider, every: bool) -> str:
+    ways = entry.credentials if every else [way for way in entry.credentials if len(way) < 3]
+    return ", or ".join(" with ".join(way) for way in ways)
+
+
+def secrets(names: Iterable[str], env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a paid session is given. It can mint GitHub identity tokens only if it needs them."""
+    patterns = [item for name in names for item in (*provider(name).variables, *provider(name).sign_in(env))]
+    return {
+        name: value.strip()
+        for name, value in env.items()
+        if value.strip() and any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
