@@ -3,17 +3,20 @@
 import codecs
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from dokimi.errors import InfraError, InputError
+from dokimi.errors import InfraError
 from dokimi.graders.base import Attempt, Seen
 from dokimi.graders.excerpts import ending, quoted
-from dokimi.records.files import Files, Read
+from dokimi.records.files import File, Files, Read
 from dokimi.records.tasks import Assertion
 from dokimi.sandboxes.base import Finished, Mount
+
+if TYPE_CHECKING:
+    from dokimi.sandboxes.workspace import Workspace
 
 EXEC_SECONDS = 120.0
 REWARD_SECONDS = 600.0
@@ -24,7 +27,8 @@ _REWARD_BYTES = 1 << 20
 
 def execute(assertion: Assertion, attempt: Attempt) -> Seen:
     seconds = assertion.max or EXEC_SECONDS
-    done = _run(assertion.value, seconds, attempt)
+    with restored(attempt) as workspace:
+        done = _run(assertion.value, seconds, attempt, workspace)
     if done.timed_out:
         return Seen(None, f"it was still running after {seconds:g} s{_said(done)}")
     score = None if done.code in _COULD_NOT_RUN else done.code == 0
@@ -33,59 +37,53 @@ def execute(assertion: Assertion, attempt: Attempt) -> Seen:
 
 def reward(assertion: Assertion, attempt: Attempt) -> Seen:
     seconds = assertion.max or REWARD_SECONDS
-    with _scratch() as logs:
-        done = _run("/tests/test.sh", seconds, attempt, [Mount(logs, "/logs/verifier", writable=True)])
+    with restored(attempt) as workspace:
+        logs = workspace.scratch / "verifier"
+        logs.mkdir()
+        done = _run("/tests/test.sh", seconds, attempt, workspace, Mount(logs, "/logs/verifier", True))
         try:
             if done.timed_out:
                 raise ValueError(f"it was still running after {seconds:g} s")
             amount = _read_reward(logs)
-        except (ValueError, OSError, OverflowError, RecursionError) as error:
+        except ValueError as error:
             message = f"The test.sh of task {attempt.task.id} gave no reward ({ending(str(error))})"
             raise InfraError("no_reward", message + _said(done)) from None
     return Seen(min(max(amount, 0.0), 1.0), f"reward {amount:g}{_said(done)}")
 
 
 @contextmanager
-def mounted(files: Files, read: Read, target: str) -> Iterator[Mount]:
-    """A read-only copy of files. Shell scripts can be run, even if they were saved on Windows."""
-    from dokimi.sandboxes.workspace import lay_out
-
-    with _scratch() as folder:
-        lay_out(files, read, folder)
-        for script in (folder / path for path in files if path.endswith(".sh")):
-            script.chmod(0o755)
-            script.write_bytes(script.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
-        yield Mount(folder, target)
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="dokimi-check-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
-
-
-def _run(command: str, seconds: float, attempt: Attempt, mounts: Sequence[Mount] = ()) -> Finished:
+def restored(attempt: Attempt) -> Iterator["Workspace"]:
+    """A fresh workspace, as the agent left it."""
     from dokimi.sandboxes.workspace import open_workspace
 
     task = attempt.task
-    if attempt.sandbox is None:
-        message = f"Task {task.id} is graded by a command, and this machine has no sandbox to run it in."
-        raise InputError("no_sandbox", message, "--sandbox")
-    answer = attempt.output.text.encode(errors="replace")
-    with (
-        mounted(task.hidden, attempt.read, "/tests") as tests,
-        _scratch() as folder,
-        open_workspace(task.files, attempt.read, task.environment, attempt.sandbox) as workspace,
-    ):
-        (folder / "answer.txt").write_bytes(answer)
+    with open_workspace(task.files, attempt.read, task.environment, attempt.sandbox) as workspace:
         workspace.apply(attempt.output)
-        return workspace.run(
-            ["sh", "-c", command],
-            seconds,
-            mounts=[tests, Mount(folder, _ANSWER), *mounts],
-            env={"DOKIMI_OUTPUT": f"{_ANSWER}/answer.txt"},
-            stdin=answer,
-        )
+        yield workspace
+
+
+def mount(files: Files, read: Read, workspace: "Workspace", target: str) -> Mount:
+    """A read-only copy of files. Shell scripts can be run, even if they were saved on Windows."""
+    from dokimi.sandboxes.workspace import lay_out
+
+    folder = workspace.scratch / Path(target).name
+    lay_out(files, read, folder)
+    for script in (folder / path for path in files if path.endswith(".sh")):
+        script.chmod(0o755)
+        script.write_bytes(script.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
+    return Mount(folder, target)
+
+
+def _run(script: str, seconds: float, attempt: Attempt, workspace: "Workspace", *more: Mount) -> Finished:
+    from dokimi.sandboxes.workspace import shell
+
+    answer = attempt.output.text.encode(errors="replace")
+    mounts = [
+        mount(attempt.task.hidden, attempt.read, workspace, "/tests"),
+        mount({"answer.txt": File()}, lambda _: answer, workspace, _ANSWER),
+        *more,
+    ]
+    return workspace.run(shell(script), seconds, mounts, {"DOKIMI_OUTPUT": f"{_ANSWER}/answer.txt"}, answer)
 
 
 def _said(done: Finished) -> str:
@@ -93,18 +91,20 @@ def _said(done: Finished) -> str:
 
 
 def _read_reward(logs: Path) -> float:
-    for path in (logs / "reward.json", logs / "reward.txt"):
-        # A link made in the sandbox would be followed out here, on the host.
-        if path.is_symlink() or not path.is_file():
-            continue
-        with path.open("rb") as file:
-            text = file.read(_REWARD_BYTES).decode("utf-8-sig", errors="replace")
+    from dokimi.sandboxes import folders
+
+    for name in ("reward.json", "reward.txt"):
         try:
-            amount = _one_reward(json.loads(text)) if path.suffix == ".json" else float(text)
-        except ValueError:
+            text = folders.read(logs, name, _REWARD_BYTES).decode("utf-8-sig", errors="replace")
+            amount = _one_reward(json.loads(text)) if name == "reward.json" else float(text)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            raise ValueError(f"{name} cannot be read: {error.strerror}") from None
+        except (ValueError, OverflowError, RecursionError):
             amount = math.nan
         if not math.isfinite(amount):
-            raise ValueError(f"{path.name} holds {quoted(text)}")
+            raise ValueError(f"{name} holds {quoted(text)}")
         return amount
     raise ValueError("it wrote neither reward.json nor reward.txt in /logs/verifier")
 

@@ -7,6 +7,7 @@ from dokimi.graders.assertions import assertions_of, describe, looks_at, problem
 from dokimi.graders.base import RUBRIC, Attempt, Seen, did_nothing
 from dokimi.graders.checks import CHECKS
 from dokimi.graders.excerpts import brief
+from dokimi.graders.record import unwanted_load
 from dokimi.models.base import Caller
 from dokimi.records.cells import Check, Grade, Output
 from dokimi.records.chat import Usage
@@ -43,7 +44,9 @@ def _without_judge(assertion: Assertion, attempt: Attempt) -> Seen | None:
         return Seen(None, "the output is empty, so a negated check cannot pass")
     if assertion.type == RUBRIC:
         # Prose can be negative too, and a judge would pass "does not mention X" on silence.
-        return Seen(None, "the agent did nothing") if did_nothing(output) else None
+        if did_nothing(output):
+            return Seen(None, "the agent did nothing")
+        return unwanted_load(assertion.value, attempt)
     try:
         if assertion.type not in CHECKS:
             raise InputError("bad_assertion", str(problem(assertion)))

@@ -19,7 +19,7 @@ _DATA = ("const", "default", "enum", "examples")
 
 def schema_problem(schema: Schema) -> str | None:
     try:
-        _draft(schema).check_schema(schema, format_checker=None)
+        _draft(schema).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
         for part in _parts(schema):
             reference, pattern, keys = part.get("$ref"), part.get("pattern"), part.get("patternProperties")
             if isinstance(reference, str) and not reference.startswith("#"):
@@ -38,7 +38,8 @@ def mismatch(value: object, schema: Schema) -> str | None:
     # A reference to the root would go back to the stock validator if the root still named its draft.
     root = {key: part for key, part in schema.items() if key != "$schema"}
     try:
-        error = best_match(_timed(_draft(schema))(root, registry=Registry()).iter_errors(value))
+        validator = _timed(_draft(schema))(root, registry=Registry())
+        error = best_match(validator.iter_errors(value))  # type: ignore[arg-type]
     except Unresolvable as missing:
         message = f"The schema refers to {quoted(missing.ref)}, which is not in it."
         raise InputError("bad_schema", message) from None
