@@ -22,6 +22,10 @@ class Subject(Record):
     """The folders of skills inside it, which are subjects of their own."""
     guidance: list[str] = []
     """For `repo`: the globs of its guidance files."""
+    hidden: list[str] = []
+    """What lies in its folder but is not its own, besides `suite` and `nested`: mostly others' evals."""
+    ignore: list[str] = []
+    """The config's `ignore` globs, which may cover some of its files."""
 
 
 class Skill(Record):

@@ -2,7 +2,7 @@
 
 import posixpath
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 
 from dokimi.errors import InputError
@@ -18,9 +18,22 @@ def join(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
 
 
+def lineage(path: str) -> Iterator[str]:
+    """The path, then each folder above it, ending with the root."""
+    while path and path != ".":
+        yield path
+        path = path.rpartition("/")[0]
+    yield "."
+
+
+def relative(path: str, folder: str) -> str:
+    """A path that lies under a folder, from there."""
+    return path if folder == "." else path[len(folder) + 1 :]
+
+
 def inside(path: str, folders: Iterable[str]) -> bool:
-    """Whether `path` is one of `folders`, or lies under one."""
-    return any(folder in (".", path) or path.startswith(f"{folder}/") for folder in folders)
+    """Whether `path` is one of `folders`, or lies under one. With many folders, pass a set."""
+    return not (folders if isinstance(folders, Set) else set(folders)).isdisjoint(lineage(path))
 
 
 class Tree:
@@ -63,6 +76,32 @@ class Tree:
         # "0" is the character after "/".
         return self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
 
+    def children(self, folder: str, prefix: str = "") -> list[str]:
+        """The names of the files, links and folders directly in a folder that start with `prefix`."""
+        base = "" if folder == "." else f"{folder}/"
+        names = []
+        at = bisect_left(self.paths, base + prefix)
+        while at < len(self.paths) and self.paths[at].startswith(base + prefix):
+            name, slash, _ = self.paths[at][len(base) :].partition("/")
+            names.append(name)
+            at = bisect_left(self.paths, f"{base}{name}0") if slash else at + 1
+        return names
+
+    def exists(self, path: str) -> bool:
+        """Whether this is a file, a link or a folder. No link is followed."""
+        if path == "." or path in self.entries:
+            return True
+        at = bisect_left(self.paths, f"{path}/")
+        return at < len(self.paths) and self.paths[at].startswith(f"{path}/")
+
+    def target(self, path: str) -> str | None:
+        """Like `resolve`, but None for a path that leads nowhere, or out of the tree."""
+        try:
+            real = self.resolve(path)
+        except InputError:
+            return None
+        return real if self.exists(real) else None
+
     def resolve(self, path: str) -> str:
         """The path with every link followed."""
         real = posixpath.normpath(path)
@@ -95,7 +134,7 @@ class Tree:
 
         Whatever lies in `without` is left out, also where a link leads to it.
         """
-        hidden = tuple(without)
+        hidden = frozenset(without)
         found: dict[str, str] = {}
         pending: list[tuple[str, tuple[str, ...]]] = [("", (self.resolve(folder),))]
         for _ in range(MAX_FILES):

@@ -1,0 +1,165 @@
+"""The subjects of a tree. It works from paths, and reads a file only where they leave a question open."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from dokimi.errors import InputError
+from dokimi.records.config import Config, SubjectEntry, listed
+from dokimi.records.subjects import Subject
+from dokimi.repository.evals import Evals, carve, outermost
+from dokimi.repository.folders import SkillFolders, is_fixture, name_of, skill_ids
+from dokimi.repository.globs import expand, matcher
+from dokimi.repository.names import GUIDANCE, MANIFESTS
+from dokimi.repository.tree import Tree, inside, join, lineage
+from dokimi.suites import read_manifest
+
+
+def discover(tree: Tree, config: Config) -> list[Subject]:
+    """Every subject, sorted by id."""
+    entries = _entries(config)
+    folders = SkillFolders(tree)
+    skills, globs = _skills(tree, config, entries, folders)
+    evals = Evals(tree, folders, {skill.path: skill.name for skill in skills})
+    documents = [subject for entry in entries["docs"] if (subject := _docs(tree, entry))]
+    globs |= {entry.id: suite for entry in entries["docs"] if (suite := _suite_globs(entry))}
+    subjects = _with_suites(evals, [*skills, *documents], globs)
+    subjects += _repo(tree, entries["repo"], skills)
+    subjects = _with_bounds(subjects, folders, listed(config.ignore))
+    return sorted(subjects, key=lambda subject: subject.id)
+
+
+def _entries(config: Config) -> dict[str, list[SubjectEntry]]:
+    """The config's subjects by kind, which the start of an id may stand for."""
+    entries = defaultdict(list)
+    uses = Counter(entry.id for entry in config.subjects)
+    for entry in config.subjects:
+        prefix = entry.id.partition("/")[0]
+        kind = entry.kind or (prefix if prefix in ("repo", "docs", "catalog") else "skill")
+        entries[kind].append(entry)
+        if uses[entry.id] > 1:
+            raise _bad_entry(entry, "is listed twice")
+        if not {"", ".", ".."}.isdisjoint(entry.id.split("/")):
+            raise _bad_entry(entry, "needs an id of names joined by /, such as skill/deploy")
+        if kind in ("docs", "catalog") and not entry.path:
+            raise _bad_entry(entry, "needs a path")
+        if kind == "repo" and len(entries[kind]) > 1:
+            raise _bad_entry(entry, "is a second subject of kind repo")
+        if any(join(".", path or ".").split("/")[0] in ("", "..") for path in (entry.path, entry.manifest)):
+            raise _bad_entry(entry, "names a path outside the repository")
+    return entries
+
+
+def _bad_entry(entry: SubjectEntry, fault: str) -> InputError:
+    return InputError("bad_subject", f"In the config, the subject {entry.id!r} {fault}.", "subjects")
+
+
+def _suite_globs(entry: SubjectEntry) -> list[str]:
+    groups = entry.suite.values() if isinstance(entry.suite, dict) else [entry.suite]
+    return [glob for group in groups for glob in listed(group)]
+
+
+def _skills(
+    tree: Tree, config: Config, entries: dict[str, list[SubjectEntry]], folders: SkillFolders
+) -> tuple[list[Subject], dict[str, list[str]]]:
+    """The skills, and by id the globs that the config gives for their suites."""
+    default = listed(config.defaults.suite)
+    wanted = config.defaults.skills
+    suites = dict.fromkeys(folders.unaided() if wanted is None else folders.matching(listed(wanted)), default)
+    for entry in entries["catalog"]:
+        suites |= dict.fromkeys(folders.matching([entry.path or "."]), _suite_globs(entry) or default)
+    ids = {}
+    for entry in entries["skill"]:
+        folder = tree.target(entry.path.removesuffix("SKILL.md") or ".") if entry.path else None
+        if folder and (folder := folders.mirrors.get(folder, folder)) in folders.routes:
+            if folder in ids:
+                raise _bad_entry(entry, f"has the same folder as {ids[folder]!r}")
+            ids[folder] = entry.id
+            suites.setdefault(folder, default)
+    names = {folder: name_of(tree, folder) for folder in suites}
+    taken = {*ids.values(), *(entry.id for entry in entries["docs"] + entries["repo"])}
+    ids |= skill_ids({folder: name for folder, name in names.items() if folder not in ids}, taken)
+    globs = {ids[folder]: suite for folder, suite in suites.items() if suite}
+    globs |= {entry.id: suite for entry in entries["skill"] if (suite := _suite_globs(entry))}
+    return [Subject(ids[folder], "skill", name, folder) for folder, name in names.items()], globs
+
+
+def _docs(tree: Tree, entry: SubjectEntry) -> Subject | None:
+    folder = tree.target(entry.path or ".")
+    if folder in tree.entries:
+        raise _bad_entry(entry, f"needs a folder for its path, and {entry.path} is a file")
+    return Subject(entry.id, "docs", entry.id.rpartition("/")[2], folder) if folder else None
+
+
+def _with_suites(evals: Evals, subjects: list[Subject], globs: dict[str, list[str]]) -> list[Subject]:
+    """The config's globs replace what would be found, but evals beside a subject stay hidden."""
+    tree = evals.tree
+    beside = {subject.id: evals.beside(subject.path) for subject in subjects}
+    suites = {
+        subject.id: evals.configured(globs[subject.id], subject.path, subject.name)
+        if subject.id in globs
+        else beside[subject.id]
+        for subject in subjects
+    }
+    claimed = {path for s in subjects if s.path != "." or len(subjects) == 1 for path in suites[s.id]}
+    placed, declared = evals.elsewhere(claimed)
+    for subject in subjects:
+        central = set() if subject.id in globs else placed[subject.path]
+        suites[subject.id] = _real(
+            tree, [*suites[subject.id], *central, *declared[subject.path]], subject.path
+        )
+    for subject in subjects:
+        if subject.path == "." and subject.id not in globs:
+            others = {path for id, suite in suites.items() if id != subject.id for path in suite}
+            suites[subject.id] = carve(tree, suites[subject.id], others - declared["."])
+    return [replace(s, suite=outermost(suites[s.id]), hidden=beside[s.id]) for s in subjects]
+
+
+def _real(tree: Tree, suite: Iterable[str], folder: str) -> list[str]:
+    """A link that leads nowhere stays, for whoever reads the suite to refuse."""
+    return [real for path in suite if not inside(folder, [real := tree.target(path) or path])]
+
+
+def _repo(tree: Tree, entries: list[SubjectEntry], skills: list[Subject]) -> list[Subject]:
+    entry = entries[0] if entries else SubjectEntry("repo")
+    places = [entry.manifest] if entry.manifest else MANIFESTS
+    manifest = next((real for place in places if (real := tree.target(place)) in tree.entries), None)
+    if manifest:
+        try:
+            guidance = list(read_manifest(tree, manifest).guidance.globs)
+        except InputError:
+            guidance = GUIDANCE  # Reading its suite reports the fault, and only a change to `repo` does that.
+        suite = [manifest, *(path for glob in _suite_globs(entry) for path in expand(tree, glob))]
+        return [Subject(entry.id, "repo", "repo", ".", outermost(suite), guidance=guidance)]
+    folders = {skill.path for skill in skills} - {"."}
+    files = filter(matcher(GUIDANCE), tree.paths)
+    if any(not inside(path, folders) and not is_fixture(tree, path) for path in files):
+        return [Subject(entry.id, "repo", "repo", ".", guidance=GUIDANCE)]
+    return []
+
+
+def _with_bounds(subjects: list[Subject], folders: SkillFolders, ignore: list[str]) -> list[Subject]:
+    """Tells each subject what else lies in its folder."""
+    homes = {subject.path for subject in subjects}
+    skills = {subject.path for subject in subjects if subject.kind == "skill"}
+    nested = _by_holder({*skills, *folders.unaided()}, homes)
+    others = {*folders.mirrors, *(path for s in subjects for path in (*s.suite, *s.hidden))}
+    hidden = _by_holder(others, homes)
+    bounded = []
+    for subject in subjects:
+        # The globs of a manifest are meant as they stand, even where they take in a skill.
+        exact = subject.kind == "repo" and bool(subject.suite)
+        inner = [] if exact else outermost(nested[subject.path])
+        known = {*subject.suite, *inner}
+        rest = outermost(path for path in hidden[subject.path] if not inside(path, known))
+        bounded.append(replace(subject, nested=inner, hidden=rest, ignore=[] if exact else ignore))
+    return bounded
+
+
+def _by_holder(paths: Iterable[str], folders: set[str]) -> dict[str, list[str]]:
+    held = defaultdict(list)
+    for path in paths:
+        for folder in folders.intersection(lineage(path)) - {path}:
+            held[folder].append(path)
+    return held

@@ -1,0 +1,95 @@
+"""Which skills an agent could take for one another, going by the words of their names and descriptions."""
+
+import heapq
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from dokimi.records.base import Finding
+from dokimi.records.subjects import SkillFile
+
+RELATED = 0.08
+COLLIDING = 0.6
+_MAX_CHARACTERS = 4096
+_MAX_COLLISIONS = 3
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0dff])+)")
+_ENDING = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ing|ers?|ies|ed|es|(?<!s)s|e|y)$")
+_COMMON = frozenset(
+    re.findall(
+        r"\w+",
+        """a about after all also an and any are as ask asked asks at be before but by can do does e even for
+        from g has have help helps how i if in including instead into is it its like mention mentions my need
+        needs not of on or other our s see should skill skills so such t than that the their them they this to
+        trigger triggers use used user users uses using via want wants what when whenever which will with you
+        your""",
+    )
+)
+
+
+def _terms(text: str) -> Iterator[str]:
+    """Word stems; and pairs of characters, for scripts that put no spaces between words."""
+    for run, word in _WORD.findall(unicodedata.normalize("NFKC", text[:_MAX_CHARACTERS]).casefold()):
+        if run:
+            yield from (run[at : at + 2] for at in range(max(1, len(run) - 1)))
+        elif word not in _COMMON:
+            yield _ENDING.sub("", word)
+
+
+class Catalog:
+    """TF-IDF cosine over the skills that have a description, which are keyed by subject id."""
+
+    def __init__(self, skills: Mapping[str, SkillFile]) -> None:
+        self._skills = skills
+        counts = {
+            id: Counter(_terms(f"{skill.name} {skill.description}"))
+            for id, skill in skills.items()
+            if skill.description
+        }
+        holders = Counter(term for terms in counts.values() for term in terms)
+        # The added skills keep a catalog of two or three from making light of the words that they share.
+        rarity = {term: math.log((len(counts) + 20) / count) for term, count in holders.items()}
+        self._vectors: dict[str, dict[str, float]] = {}
+        self._postings: dict[str, list[tuple[str, float]]] = defaultdict(list)
+        for id, terms in counts.items():
+            weights = {term: (1 + math.log(count)) * rarity[term] for term, count in terms.items()}
+            length = math.hypot(*weights.values())
+            self._vectors[id] = {term: weight / length for term, weight in weights.items()}
+            for term, weight in self._vectors[id].items():
+                self._postings[term].append((id, weight))
+
+    def _similar(self, id: str) -> dict[str, float]:
+        scores: dict[str, float] = defaultdict(float)
+        for term, weight in self._vectors.get(id, {}).items():
+            for other, theirs in self._postings[term]:
+                scores[other] += weight * theirs
+        scores.pop(id, None)
+        return scores
+
+    def nearest(self, id: str, k: int = 3) -> list[tuple[str, float]]:
+        """Up to `k` related skills, the most alike first, with similarities from 0 to 1.
+
+        Namesakes are left out, since an agent is offered only one skill of a name.
+        """
+        related = (
+            (other, round(score, 3))
+            for other, score in self._similar(id).items()
+            if score >= RELATED and self._skills[other].name != self._skills[id].name
+        )
+        return heapq.nsmallest(k, related, key=lambda scored: (-scored[1], scored[0]))
+
+    def collisions(self, id: str) -> list[Finding]:
+        """A warning for each skill whose description is too like this one's. The findings have no path."""
+        return [
+            Finding(
+                "warning",
+                "description_collision",
+                f"The description is much like that of {other} (similarity {score:.2f}), so an agent may "
+                "load the wrong one. Say in each when the other applies.",
+            )
+            for other, score in self.nearest(id, _MAX_COLLISIONS)
+            if score >= COLLIDING
+        ]
