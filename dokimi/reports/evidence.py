@@ -34,7 +34,7 @@ TITLES: dict[BlockKind, str] = {
 }
 ROUTING = ("recall", "false_triggers")
 HURT = ("collapsed", "worse", "suspect")
-_LIMITS = {
+LIMITS = {
     "time": "ran out of time",
     "turns": "ran out of turns",
     "cell_cap": "reached the cell cap",
@@ -60,10 +60,10 @@ def shade(interval: Interval) -> Tone | None:
     return "bad" if interval.high < 0 else "good" if interval.low > 0 else None
 
 
-def scores(row: TaskRow) -> str:
+def scores(row: TaskRow, reference: ArmName | None) -> str:
     return ", ".join(
         f"{arm} {percent(tally.mean)} in {count(tally.cells, 'cell')}"
-        for arm in ARMS
+        for arm in ("candidate", reference or "approved")
         if (tally := row.arms.get(arm)) and tally.cells
     )
 
@@ -95,7 +95,7 @@ def describe(m: Measurement, subject: SubjectPlan | None, settings: Settings | N
     else:
         failing = hurt(m)
     for row in failing[:_EXAMPLES]:
-        yield from _example(row, _prompts(subject) if m.block in ROUTING else {})
+        yield from _example(m, row, _prompts(subject) if m.block in ROUTING else {})
     if not aside and failing[_EXAMPLES:]:
         yield Sentence("Also worse:")
         yield from _task_table(m, failing[_EXAMPLES:])
@@ -154,6 +154,8 @@ def _exposure(m: Measurement, subject: SubjectPlan, settings: Settings | None) -
     for path, times in sorted(m.read.items()):
         files[times].append(path)
     for times in sorted(files)[:4]:
+        if times and times == m.loaded and all(path.endswith("SKILL.md") for path in files[times]):
+            continue  # Loading the skill is reading that file.
         read = f"read in {times:,} of {cells}"
         was = " changed and was " if len(files[times]) == 1 else " changed and were "
         ending = (f"{read}.",) if times else (Strong(read, "warn"), ", so that edit is untested.")
@@ -166,7 +168,7 @@ def _caveats(m: Measurement) -> Iterator[Text]:
     for thief, queries in sorted(m.thieves.items(), key=lambda item: (-len(item[1]), item[0]))[:_ROWS]:
         taken = names([brief(query, 80) for query in queries], 3)
         yield (Code(thief), f" was loaded instead for {count(len(queries), 'query')}: ", *taken, ".")
-    if stops := [f"{count(n, 'cell')} {_LIMITS[stop]}" for stop, n in m.stops.items() if stop in _LIMITS]:
+    if stops := [f"{count(n, 'cell')} {LIMITS[stop]}" for stop, n in m.stops.items() if stop in LIMITS]:
         yield f"Graded as they stood: {', '.join(stops)}."
     yield from _losses(m)
     if m.block == "tasks" and (idle := [row.task for row in m.tasks if row.flag == "saturated"]):
@@ -229,14 +231,14 @@ def _prompts(subject: SubjectPlan | None) -> dict[str, str]:
     return {task.id: task.prompt for block in subject.blocks for task in block.tasks} if subject else {}
 
 
-def _example(row: TaskRow, prompts: dict[str, str]) -> Iterator[Block]:
+def _example(m: Measurement, row: TaskRow, prompts: dict[str, str]) -> Iterator[Block]:
     state = {
         "collapsed": Strong("stopped working", "bad"),
         "worse": Strong("got worse", "bad"),
         "suspect": Strong("is suspect", "warn"),
     }.get(row.flag or "", Strong("misses a check", "warn"))
     unsure = " The drop is neither confirmed nor cleared." if row.flag == "suspect" else ""
-    yield Sentence((Code(row.task), " ", state, f": {scores(row)}.{unsure}"))
+    yield Sentence((Code(row.task), " ", state, f": {scores(row, m.reference)}.{unsure}"))
     parts = {"Query": prompts.get(row.task, "")}
     if seen := row.example:
         parts |= {"Failed": seen.criterion, "Evidence": seen.evidence, "The model said": seen.said}

@@ -49,7 +49,7 @@ def _cases(report: Report, subject: SubjectVerdict, plan: SubjectPlan | None) ->
 
 def _task_state(subject: SubjectVerdict, m: Measurement, row: TaskRow) -> tuple[State, str]:
     """A task fails only as part of a failed verdict, since one task's few cells decide nothing."""
-    scores = evidence.scores(row)
+    scores = evidence.scores(row, m.reference)
     if not scores:
         return "skipped", "no cell was graded"
     if m.outcome is None:

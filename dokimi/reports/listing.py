@@ -70,7 +70,7 @@ def plan_document(plan: Plan) -> Document:
 
 
 def _work(subject: SubjectPlan) -> str:
-    parts = []
+    parts: list[str] = []
     for block in subject.blocks:
         size = count(len(block.tasks), "query" if block.kind in ROUTING else "task")
         if block.kind == "tasks":

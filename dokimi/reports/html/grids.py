@@ -1,0 +1,114 @@
+"""The cells of a run by subject, block, task and arm, as the page's script reads them."""
+
+from collections import defaultdict
+from functools import lru_cache
+
+from msgspec import Struct
+
+from dokimi.records.base import ArmName
+from dokimi.records.cells import BlockKind, Cell
+from dokimi.records.verdict import Measurement, TaskRow
+from dokimi.reports import evidence
+from dokimi.reports.text import brief, usd
+from dokimi.reports.view import Report
+
+
+class Square(Struct, omit_defaults=True):
+    """One cell. `failed` and `said` stand in where its transcript is missing."""
+
+    arm: ArmName
+    rep: int
+    score: float | None
+    trace: str
+    facts: str
+    loaded: list[str] = []
+    stored: bool = False
+    trouble: str = ""
+    failed: list[str] = []
+    said: str = ""
+
+
+class Row(Struct):
+    task: str
+    prompt: str
+    flag: str | None
+    cells: list[Square]
+    pair: tuple[int | None, int | None]
+    """The reference and candidate cells that show the difference best, as indexes of `cells`."""
+
+
+class Grid(Struct):
+    subject: str
+    title: str
+    model: str
+    skill: str
+    """The name to look for in `loaded`; empty for a subject that is not loaded."""
+    rows: list[Row]
+
+
+@lru_cache(maxsize=4096)
+def line(text: str) -> str:
+    return brief(text, 400)
+
+
+def build(report: Report) -> list[Grid]:
+    """In the order of the report's subjects, with the tasks that got worse first."""
+    groups: dict[tuple[str, BlockKind, str], dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    for cell in report.result.cells if report.result else []:
+        groups[cell.subject, cell.block, cell.model][cell.task].append(cell)
+    measured = {
+        (m.subject, m.block, m.model): m for subject, _ in report.subjects for m in subject.measurements
+    }
+    plans = {subject.id: subject for subject in report.plan.subjects} if report.plan else {}
+    grids = []
+    for key in filter(groups.__contains__, dict.fromkeys([*measured, *groups])):
+        subject, block, model = key
+        plan = plans.get(subject)
+        prompts = {t.id: t.prompt for b in (plan.blocks if plan else []) if b.kind == block for t in b.tasks}
+        rows = [
+            _row(task, prompts.get(task, ""), found, groups[key][task])
+            for task, found in _order(measured.get(key), groups[key]).items()
+        ]
+        skill = plan.name if plan and plan.kind == "skill" else ""
+        grids.append(Grid(line(subject), evidence.TITLES[block], line(model), line(skill), rows))
+    return grids
+
+
+def _order(m: Measurement | None, tasks: dict[str, list[Cell]]) -> dict[str, TaskRow | None]:
+    rows: dict[str, TaskRow | None] = {row.task: row for row in [*evidence.hurt(m), *m.tasks]} if m else {}
+    return {task: rows.get(task) for task in dict.fromkeys([*rows, *sorted(tasks)]) if task in tasks}
+
+
+def _row(task: str, prompt: str, found: TaskRow | None, cells: list[Cell]) -> Row:
+    cells = sorted(cells, key=lambda cell: (cell.stored, cell.rep))
+    example = found.example.trace if found and found.example else None
+
+    def best(i: int) -> tuple[bool, bool, bool, float]:
+        cell = cells[i]
+        return cell.arm == "none", cell.score is None, cell.stored, -(cell.score or 0)
+
+    def worst(i: int) -> tuple[bool, bool, float]:
+        return cells[i].trace != example, cells[i].score is None, cells[i].score or 0
+
+    reference = min((i for i, c in enumerate(cells) if c.arm != "candidate"), key=best, default=None)
+    candidate = min((i for i, c in enumerate(cells) if c.arm == "candidate"), key=worst, default=None)
+    squares = [_square(cell) for cell in cells]
+    return Row(line(task), line(prompt), found.flag if found else None, squares, (reference, candidate))
+
+
+def _square(cell: Cell) -> Square:
+    facts = [f"{cell.turns} turn{'s' * (cell.turns > 1)}"] if cell.turns else []
+    facts += [usd(cell.usage.usd)] if cell.usage.usd else []
+    trouble = evidence.LIMITS.get(cell.stop, "") if cell.offered else "the skill never reached the agent"
+    return Square(
+        cell.arm,
+        cell.rep,
+        cell.score,
+        cell.trace and line(cell.trace),
+        ", ".join(facts),
+        [line(name) for name in cell.loaded],
+        cell.stored,
+        line(cell.error.message) if cell.error else trouble,
+        [line(check.criterion) for check in cell.failed[:5]],
+        cell.said and line(cell.said),
+    )
