@@ -1,11 +1,16 @@
 """What each provider's adapter offers, and what the adapters share."""
 
-from typing import Literal, Protocol
+from collections.abc import Callable
+from typing import Literal, Protocol, TypeVar
 
+import msgspec
+
+from dokimi.models.failures import unreadable
 from dokimi.records.chat import Message, Reply, Request, ToolCall, Usage
 
 Stop = Literal["end", "tools", "length", "refusal", "context"]
 Json = dict[str, object]
+_T = TypeVar("_T")
 
 
 class Adapter(Protocol):
@@ -28,12 +33,38 @@ def turn(text: str, calls: list[ToolCall], native: object, stop: Stop | None, us
     return Reply(Message("assistant", text, calls, native=native), "tools" if calls else "end", usage)
 
 
-def alternate(turns: list[tuple[str, list[object]]]) -> list[tuple[str, list[object]]]:
-    """Joins neighbours of one role, for APIs that want all results of a turn in one user message."""
-    joined: list[tuple[str, list[object]]] = []
-    for role, blocks in turns:
-        if joined and joined[-1][0] == role:
-            joined[-1][1].extend(blocks)
-        else:
-            joined.append((role, list(blocks)))
-    return joined
+def parse(value: object, shape: type[_T]) -> _T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise unreadable(error) from None
+
+
+def counted(fresh: int | None, output: int | None, read: int | None, written: int | None) -> Usage | None:
+    """Counts that are partial or negative are no counts."""
+    if fresh is None or output is None or min(fresh, output, read or 0, written or 0) < 0:
+        return None
+    return Usage(fresh, output, read or 0, written or 0)
+
+
+def arguments_of(call: ToolCall) -> Json:
+    """For APIs that take only an object, however malformed the call was."""
+    try:
+        return msgspec.json.decode(call.arguments, type=Json)
+    except msgspec.DecodeError:
+        return {}
+
+
+def alternate(
+    messages: list[Message], blocks_of: Callable[[Message], list[Json]]
+) -> list[tuple[str, list[Json]]]:
+    """Roles and their blocks, for APIs that want all results of a turn in one user message, and none empty."""
+    turns: list[tuple[str, list[Json]]] = []
+    for message in messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        blocks = message.native if isinstance(message.native, list) else blocks_of(message)
+        if turns and turns[-1][0] == role:
+            turns[-1][1].extend(blocks)
+        elif blocks:
+            turns.append((role, list(blocks)))
+    return turns

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import msgspec
 
-from dokimi.models.adapter import Json, Stop, turn
-from dokimi.models.failures import Failure, Kind, unreadable
+from dokimi.models.adapter import Json, Stop, parse, turn
+from dokimi.models.failures import Failure, Kind
 from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, usage_of
 from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall
 
@@ -106,10 +106,7 @@ class Completions:
         choice, counts = completion.choices[0], completion.usage or _Usage()
         if choice.finish_reason == "error":
             raise Failure(Kind.BROKEN, "the model failed part-way through its reply", billed=True)
-        try:
-            said = msgspec.convert(choice.message, _Said)
-        except msgspec.ValidationError as error:
-            raise unreadable(error) from None
+        said = parse(choice.message, _Said)
         text = "".join(part.text for part in said.content) if isinstance(said.content, list) else said.content
         given = said.tool_calls or []
         calls = [
@@ -120,13 +117,17 @@ class Completions:
         ]
         native = choice.message if all(call.id for call in given) else None
         stop = "refusal" if said.refusal else _STOPS.get(choice.finish_reason)
-        stated = (
-            counts.cost if self._spec.provider == "openrouter" and isinstance(counts.cost, float) else 0.0
-        )
         output = counts.completion_tokens
         if output is not None and counts.prompt_tokens and counts.total_tokens:
             output = max(output, counts.total_tokens - counts.prompt_tokens)  # some count reasoning only here
-        usage = usage_of(counts.prompt_tokens, output, counts.prompt_tokens_details, stated)
+        usage = usage_of(counts.prompt_tokens, output, counts.prompt_tokens_details)
+        if (
+            usage
+            and self._spec.provider == "openrouter"
+            and isinstance(counts.cost, float)
+            and counts.cost > 0
+        ):
+            usage = msgspec.structs.replace(usage, usd=counts.cost)
         return turn(text or said.refusal or "", calls, native, stop, usage)
 
 

@@ -83,6 +83,12 @@ def refusal(status: int, body: str, headers: Mapping[str, str]) -> Failure:
     )
 
 
+def sign_in_failure(status: int | None, cause: object) -> Failure:
+    """`status` is that of the token service, if it answered."""
+    passing = status is None or status == 429 or status >= 500
+    return Failure(Kind.UNREACHABLE if passing else Kind.DENIED, f"sign-in failed: {cause}")
+
+
 def unreadable(cause: object) -> Failure:
     return Failure(Kind.BROKEN, f"the reply is not in the API's format: {cause}", billed=True)
 

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from dokimi.models.failures import Failure, Kind, refusal
+from dokimi.models.failures import sign_in_failure
 from dokimi.models.providers import GITHUB_IDENTITY
 from dokimi.redaction import add_secret
 
@@ -29,6 +30,15 @@ def github_token(env: Mapping[str, str], audience: str) -> str:
     token = _fetch(
         _Minted, url, query={"audience": audience}, headers={"Authorization": f"Bearer {key}"}
     ).value
+    add_secret(token)
+    return token
+
+
+def token_in_file(path: str) -> str:
+    try:
+        token = Path(path).read_text("utf-8-sig").strip()
+    except (OSError, ValueError) as error:
+        raise sign_in_failure(401, f"{path}: {error}") from None
     add_secret(token)
     return token
 
@@ -75,10 +85,7 @@ def _fetch(
             "POST" if form else "GET", url, params=query, headers=headers, data=form, timeout=10
         )
         if not reply.ok:
-            cause = refusal(reply.status_code, reply.text, reply.headers)
-            raise Failure(
-                Kind.DENIED if cause.kind is Kind.REJECTED else cause.kind, f"sign-in failed: {cause}"
-            )
+            raise sign_in_failure(reply.status_code, f"HTTP {reply.status_code}: {reply.text}")
         return msgspec.json.decode(reply.content, type=shape, strict=False)
     except (requests.RequestException, msgspec.DecodeError) as error:
-        raise Failure(Kind.UNREACHABLE, f"sign-in failed: {error}") from error
+        raise sign_in_failure(None, error) from None

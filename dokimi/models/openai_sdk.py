@@ -8,8 +8,8 @@ import httpx2
 import msgspec
 import openai
 
-from dokimi.models.adapter import Json
-from dokimi.models.failures import Failure, Kind, refusal, unreadable
+from dokimi.models.adapter import Json, counted
+from dokimi.models.failures import Failure, refusal, sign_in_failure, unreadable
 from dokimi.models.http import Connections, address, limits, lost
 from dokimi.models.identity import EntraToken, github_token
 from dokimi.records.chat import Usage
@@ -31,12 +31,10 @@ class _Envelope(msgspec.Struct):
     error: _Error | str | None = None
 
 
-def usage_of(prompt: int | None, output: int | None, cached: Cached | None, usd: float = 0.0) -> Usage | None:
-    """These APIs count cached tokens as part of the prompt. Counts that are partial or absurd are no counts."""
+def usage_of(prompt: int | None, output: int | None, cached: Cached | None) -> Usage | None:
+    """These APIs count cached tokens as part of the prompt."""
     read, written = (cached.cached_tokens or 0, cached.cache_write_tokens or 0) if cached else (0, 0)
-    if prompt is None or output is None or min(prompt, output, read, written, usd) < 0:
-        return None
-    return Usage(max(0, prompt - read - written), output, read, written, usd)
+    return counted(prompt and max(0, prompt - read - written), output, read, written)
 
 
 def is_strict(schema: object) -> bool:
@@ -92,7 +90,7 @@ class Endpoint:
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             raise lost(error) from None
         except openai.OpenAIError as error:
-            raise Failure(Kind.DENIED, f"sign-in failed: {error}") from None
+            raise sign_in_failure(401, error) from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise unreadable(error) from None
 

@@ -1,0 +1,97 @@
+"""The AWS SDK, set up for Bedrock with credentials that the environment names."""
+
+import math
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import botocore.session
+from botocore import credentials, exceptions
+from botocore.config import Config
+from botocore.parsers import ResponseParserError
+
+from dokimi.errors import InputError
+from dokimi.models.adapter import Json
+from dokimi.models.failures import Failure, Kind, refusal, sign_in_failure, unreadable
+from dokimi.models.identity import github_token
+from dokimi.models.providers import GITHUB_IDENTITY
+
+if TYPE_CHECKING:
+    from mypy_boto3_bedrock_runtime import BedrockRuntimeClient
+
+_CONNECTIONS = 256
+
+
+class Endpoint:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._bearer = "AWS_BEARER_TOKEN_BEDROCK" in env
+        self._clients: dict[int, BedrockRuntimeClient] = {}
+        self._lock = threading.Lock()
+        try:
+            self._session = _session(env)
+        except exceptions.BotoCoreError as error:
+            raise InputError("bad_credentials", f"{error}.", "AWS_PROFILE") from None
+
+    def converse(self, body: Json, timeout: float) -> object:
+        try:
+            return self._client(timeout).converse(**body)  # type: ignore[arg-type]
+        except exceptions.ClientError as error:
+            meta, cause = error.response["ResponseMetadata"], error.response.get("Error", {})
+            if error.operation_name != "Converse":
+                raise sign_in_failure(meta["HTTPStatusCode"], error) from None
+            words = f"{cause.get('Message')} ({cause.get('Code')})"
+            raise refusal(meta["HTTPStatusCode"], words, meta["HTTPHeaders"]) from None
+        except exceptions.ConnectionError as error:
+            raise Failure(Kind.UNREACHABLE, str(error)) from None
+        except exceptions.HTTPClientError as error:
+            kind = Kind.STALLED if isinstance(error, exceptions.ReadTimeoutError) else Kind.BROKEN
+            raise Failure(kind, str(error), billed=True) from None
+        except ResponseParserError as error:
+            raise unreadable(error) from None
+        except (exceptions.BotoCoreError, OSError, ValueError) as error:
+            raise Failure(Kind.DENIED, str(error)) from None
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def _client(self, timeout: float) -> "BedrockRuntimeClient":
+        """A client has one fixed timeout, so long ones are rounded up to the minute and share a few."""
+        seconds = math.ceil(timeout) if timeout < 60 else 60 * math.ceil(timeout / 60)
+        with self._lock:
+            if seconds not in self._clients:
+                config = Config(
+                    retries={"total_max_attempts": 1, "mode": "standard"},
+                    connect_timeout=5,
+                    read_timeout=seconds,
+                    max_pool_connections=_CONNECTIONS,
+                    signature_version="bearer" if self._bearer else "v4",
+                    defaults_mode="legacy",  # "auto" would ask the instance metadata service
+                )
+                self._clients[seconds] = self._session.create_client("bedrock-runtime", config=config)  # type: ignore[assignment]
+            return self._clients[seconds]
+
+
+def _session(env: Mapping[str, str]) -> botocore.session.Session:
+    # The SDK would take an empty AWS_PROFILE for a name.
+    session = botocore.session.Session({"profile": (None, None, env.get("AWS_PROFILE"), None)})
+    region = env.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
+    session.set_config_variable("region", region)
+    chain = session.get_component("credential_provider")
+    chain.remove("iam-role")
+    chain.remove("container-role")
+    if GITHUB_IDENTITY[0] in env:
+        chain.insert_before("env", _GitHubRole(session, env))
+    return session
+
+
+class _GitHubRole(credentials.CredentialProvider):
+    METHOD = "github-actions"
+
+    def __init__(self, session: botocore.session.Session, env: Mapping[str, str]) -> None:
+        self._fetcher = credentials.AssumeRoleWithWebIdentityCredentialFetcher(
+            session.create_client, lambda: github_token(env, "sts.amazonaws.com"), env["AWS_ROLE_ARN"]
+        )
+
+    def load(self) -> credentials.Credentials:
+        return credentials.DeferredRefreshableCredentials(self._fetcher.fetch_credentials, self.METHOD)
