@@ -11,14 +11,17 @@ from dokimi.records.base import digest
 from dokimi.records.cells import Output
 from dokimi.records.chat import ToolCall
 from dokimi.records.tasks import Task
+from dokimi.sandboxes.base import LIBRARY
 
-_LIBRARY = r"(?<![\w~/-])/library(?![\w.-])"
-_INSTALLED = r"(?<![\w.-])[/~$][\w./{}-]{0,200}/\.(?:claude|codex|agents)/skills"
+_LIBRARY = rf"(?<![\w~/-]){LIBRARY}(?![\w.-])"
+_INSTALLED = r"(?<![\w./-])[/~$][\w./{}-]{0,200}/\.(?:claude|codex|agents)/skills"
 _GUIDANCE = ("SKILL.md", "AGENTS.md", "CLAUDE.md")
 _LOOKS = re.compile(
-    r"[\s(]*(\S*/)?(awk|cat|cd|cut|echo|file|find|grep|head|less|ls|more|nl|pwd|rg|sed|sort|stat|tail|tree"
-    r"|true|uniq|wc|xargs)(?![\w.-])|\s*$"
+    r"[\s(]*(?:do |then )?(?:\S*/)?(?:awk|cat|cd|cut|done|echo|fi|file|find|for|grep|head|if|less|ls|more|nl"
+    r"|pwd|rg|sed|sort|stat|tail|test|tree|true|uniq|wc|xargs)(?![\w.-])|\s*$"
 )
+_LISTED = re.compile(rf"^\.?{LIBRARY}[/:].*\n?", re.MULTILINE)
+"""A line of the library in the result of a wider search."""
 _COMMANDS = re.compile(r"&&|\|\|?|;|\n")
 _STEP_BYTES = 3_000
 _MOST_FILES = 40
@@ -76,7 +79,8 @@ class _Blinder:
         shown: set[str] = set()
         for message in self._output.transcript:
             if message.role == "tool" and message.call_id in shown:
-                yield f"[{'error' if message.failed else 'result'}] {shorten(message.text, _STEP_BYTES)}"
+                result = shorten(_LISTED.sub("", message.text), _STEP_BYTES)
+                yield f"[{'error' if message.failed else 'result'}] {result}"
             if message.role != "assistant":
                 continue
             plain = [call for call in message.calls if not self._tells(call)]

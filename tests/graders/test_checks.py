@@ -170,6 +170,7 @@ def test_a_remote_reference_is_never_fetched():
         (A("is-json", schema={"type": "thing"}), "not valid"),
         (A("is-json", schema={"pattern": "("}), "regular expression"),
         (A("file-exists", path="../a"), "out of the workspace"),
+        (A("file-exists", path="[z-a]"), "not valid"),
         (A("exec", "true", max=0), "time limit"),
     ],
 )
