@@ -9,7 +9,6 @@ from dokimi.graders.checks import CHECKS
 from dokimi.graders.excerpts import brief, quoted
 from dokimi.graders.patterns import compiled
 from dokimi.records.tasks import Assertion, Task
-from dokimi.repository.globs import matcher
 
 TYPES = (*CHECKS, RUBRIC)
 _FIELDS = ("value", "values", "path", "min", "max", "schema", "args")
@@ -106,10 +105,8 @@ def _fields_problem(assertion: Assertion, needs: tuple[str, ...], takes: tuple[s
 def _content_problem(assertion: Assertion, kind: CheckType) -> str | None:
     if kind.pattern and (pattern := getattr(assertion, kind.pattern)):
         compiled(pattern)
-    if kind.on == "files":
-        if ".." in assertion.path.split("/"):
-            return "`path` leads out of the workspace"
-        matcher([f"/{assertion.path}"])
+    if kind.on == "files" and ".." in assertion.path.split("/"):
+        return "`path` leads out of the workspace"
     if kind.on == "shell" and assertion.max == 0:
         return "`max` is its time limit in seconds, and must be above 0"
     if assertion.schema is not None:

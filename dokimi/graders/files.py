@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 
+from dokimi.errors import InputError
 from dokimi.graders.base import Attempt, Seen
 from dokimi.graders.commands import restored
 from dokimi.graders.excerpts import around, brief, quoted
@@ -38,7 +39,10 @@ def _matching(glob: str, attempt: Attempt) -> Generator[tuple[str, Callable[[], 
     by_glob = matcher([f"/{glob}"])
 
     def fits(path: str) -> bool:
-        return path == glob or by_glob(path)
+        try:
+            return path == glob or by_glob(path)
+        except InputError:  # As in a shell, what is no valid glob is a plain name: pages/[user-id].tsx.
+            return False
 
     for path in filter(fits, output.written):
         yield path, partial(output.written.__getitem__, path)

@@ -70,7 +70,7 @@ CASES = [
         called(("write_file", {}), ("read_file", {})),
     ),
     (A("file-exists", path="/app/a.txt"), wrote("a.txt"), wrote("sub/a.txt")),
-    (A("file-exists", path="pages/[id].tsx"), wrote("pages/[id].tsx"), wrote("pages/a.tsx")),
+    (A("file-exists", path="pages/[user-id].tsx"), wrote("pages/[user-id].tsx"), wrote("pages/a.tsx")),
     (A("file-exists", path="**/*.csv"), wrote("out/a.csv"), wrote("out/a.tsv")),
     (
         A("file-matches", r"\Aa\nb$", path="*.md"),
@@ -170,7 +170,6 @@ def test_a_remote_reference_is_never_fetched():
         (A("is-json", schema={"type": "thing"}), "not valid"),
         (A("is-json", schema={"pattern": "("}), "regular expression"),
         (A("file-exists", path="../a"), "out of the workspace"),
-        (A("file-exists", path="[z-a]"), "not valid"),
         (A("exec", "true", max=0), "time limit"),
     ],
 )
