@@ -26,6 +26,13 @@ class Subject(Record):
     """What lies in its folder but is not its own, besides `suite` and `nested`: mostly others' evals."""
     ignore: list[str] = []
     """The config's `ignore` globs, which may cover some of its files."""
+    graded_by: list[str] = []
+    """For `repo`: the hidden tests and solutions that its manifest names."""
+
+    @property
+    def foreign(self) -> set[str]:
+        """The files and folders that are never part of its arm."""
+        return {*self.suite, *self.graded_by, *self.nested, *self.hidden}
 
 
 class Skill(Record):

@@ -17,7 +17,12 @@ from dokimi.repository.tree import Tree, inside, join, lineage, relative
 
 def sources(tree: Tree, subject: Subject) -> dict[str, str]:
     """For each of the subject's own files, its path and the real path that links lead to."""
-    without = {*subject.suite, *subject.nested, *subject.hidden}
+    # A glob that takes in the whole folder was meant for what lies around the subject.
+    anything = join(subject.path, "\0")
+    ignored = matcher(glob for glob in subject.ignore if not matcher([glob])(anything))
+    without = subject.foreign | {
+        path for path in tree.below(subject.path) if path in tree.links and ignored(path)
+    }
     if subject.kind == "repo":
         found = _matching(tree, subject.guidance, without)
         if not subject.suite:
@@ -26,9 +31,6 @@ def sources(tree: Tree, subject: Subject) -> dict[str, str]:
         found = _skill_sources(tree, subject, without)
     else:
         found = _walk(tree, subject.path, {*without, *DOKIMI_FOLDERS})
-    # A glob that takes in the whole folder was meant for what lies around the subject.
-    anything = join(subject.path, "\0")
-    ignored = matcher(glob for glob in subject.ignore if not matcher([glob])(anything))
     main = skill_file(tree, subject.path) if subject.kind == "skill" else None
     return {path: real for path, real in found.items() if path == main or not ignored(path)}
 
@@ -59,7 +61,7 @@ def _walk(tree: Tree, folder: str, without: set[str]) -> dict[str, str]:
 
 
 def _matching(tree: Tree, globs: list[str], without: set[str]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     matches = matcher(globs)
     # A glob such as lib/** names what a linked folder holds, but not the link.
     linked = [link for link in tree.links if matches(f"{link}/\0")]
@@ -99,7 +101,7 @@ def subject_sha(tree: Tree, subject: Subject) -> str:
 
 def shared_sources(tree: Tree, config: Config, subjects: Iterable[Subject]) -> dict[str, str]:
     """For each shared file, its path and the real path that links lead to."""
-    evals = {path for subject in subjects for path in (*subject.suite, *subject.hidden)}
+    evals = {path for subject in subjects for path in (*subject.suite, *subject.graded_by, *subject.hidden)}
     return _matching(tree, listed(config.shared), evals)
 
 

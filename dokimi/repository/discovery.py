@@ -9,11 +9,10 @@ from dokimi.errors import InputError
 from dokimi.records.config import Config, SubjectEntry, listed
 from dokimi.records.subjects import Subject
 from dokimi.repository.evals import Evals, carve, outermost
-from dokimi.repository.folders import SkillFolders, is_fixture, name_of, skill_ids
-from dokimi.repository.globs import expand, matcher
-from dokimi.repository.names import GUIDANCE, MANIFESTS
+from dokimi.repository.folders import SkillFolders, name_of, skill_ids
+from dokimi.repository.globs import expand
+from dokimi.repository.guidance import repo_subject
 from dokimi.repository.tree import Tree, inside, join, lineage
-from dokimi.suites import read_manifest
 
 
 def discover(tree: Tree, config: Config) -> list[Subject]:
@@ -69,7 +68,7 @@ def _skills(
     suites = dict.fromkeys(folders.unaided() if wanted is None else folders.matching(listed(wanted)), default)
     for entry in entries["catalog"]:
         suites |= dict.fromkeys(folders.matching([entry.path or "."]), _suite_globs(entry) or default)
-    ids = {}
+    ids: dict[str, str] = {}
     for entry in entries["skill"]:
         folder = tree.target(entry.path.removesuffix("SKILL.md") or ".") if entry.path else None
         if folder and (folder := folders.mirrors.get(folder, folder)) in folders.routes:
@@ -123,20 +122,11 @@ def _real(tree: Tree, suite: Iterable[str], folder: str) -> list[str]:
 
 def _repo(tree: Tree, entries: list[SubjectEntry], skills: list[Subject]) -> list[Subject]:
     entry = entries[0] if entries else SubjectEntry("repo")
-    places = [entry.manifest] if entry.manifest else MANIFESTS
-    manifest = next((real for place in places if (real := tree.target(place)) in tree.entries), None)
-    if manifest:
-        try:
-            guidance = list(read_manifest(tree, manifest).guidance.globs)
-        except InputError:
-            guidance = GUIDANCE  # Reading its suite reports the fault, and only a change to `repo` does that.
-        suite = [manifest, *(path for glob in _suite_globs(entry) for path in expand(tree, glob))]
-        return [Subject(entry.id, "repo", "repo", ".", outermost(suite), guidance=guidance)]
-    folders = {skill.path for skill in skills} - {"."}
-    files = filter(matcher(GUIDANCE), tree.paths)
-    if any(not inside(path, folders) and not is_fixture(tree, path) for path in files):
-        return [Subject(entry.id, "repo", "repo", ".", guidance=GUIDANCE)]
-    return []
+    subject = repo_subject(tree, entry.id, entry.manifest, {skill.path for skill in skills} - {"."})
+    if subject and subject.suite:
+        more = [path for glob in _suite_globs(entry) for path in expand(tree, glob) if path != "."]
+        subject = replace(subject, suite=outermost([*subject.suite, *more]))
+    return [subject] if subject else []
 
 
 def _with_bounds(subjects: list[Subject], folders: SkillFolders, ignore: list[str]) -> list[Subject]:

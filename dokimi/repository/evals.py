@@ -9,9 +9,9 @@ from functools import cached_property
 from glob import escape
 
 from dokimi.errors import InputError
-from dokimi.repository.folders import SkillFolders, slug, stated_name
+from dokimi.repository.folders import SkillFolders, glance, slug, stated_name
 from dokimi.repository.globs import expand
-from dokimi.repository.names import DOKIMI_FOLDERS, EVALS, FIXTURES, TESTS
+from dokimi.repository.names import DOKIMI_FOLDERS, EVALS, EVALUATIONS, FIXTURES, TESTS
 from dokimi.repository.tree import Tree, inside, join, lineage, relative
 from dokimi.suites import declared_skills, is_suite_path
 
@@ -46,12 +46,16 @@ class Evals:
         for name in children:
             path = join(folder, name)
             if name in _CENTRAL or name.endswith("-workspace"):
-                holds_evals = name in EVALS or self._files_in(self.tree.target(path) or path)
+                holds_evals = name in EVALS or bool(self._files_in(self.tree.target(path) or path))
+                if name in EVALUATIONS and not holds_evals and not self._holds_skill(path):
+                    holds_evals = f"{name}/".encode() not in glance(self.tree, folder)
                 if holds_evals and path not in self.names:
                     found.append(path)
             elif path in self.tree.entries and is_suite_path(path):
+                if not name.startswith(("eval.", "evals.")) and name.encode() in glance(self.tree, folder):
+                    continue  # Such as a triggers.yaml that the instructions tell the agent to read.
                 found.append(path)
-                if name.endswith((".yaml", ".yml")):
+                if name in ("eval.yaml", "eval.yml"):
                     found += [join(folder, other) for other in _COMPANIONS if other in children]
         return found
 

@@ -6,9 +6,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from dokimi.records.files import File
+from dokimi.errors import InputError
 from dokimi.repository.globs import expand, stem
-from dokimi.repository.names import EVALS, FIXTURES, SKILL_FILE, TESTS
+from dokimi.repository.names import EVALS, EVALUATIONS, FIXTURES, SKILL_FILE, TESTS
 from dokimi.repository.tree import Tree, inside, join, relative
 
 _COLLECTIONS = ("skills", "plugins")
@@ -29,9 +29,12 @@ def is_fixture(tree: Tree, folder: str, start: str = ".") -> bool:
         part, parent = parts[at], "/".join(parts[:at]) or "."
         if at == len(parts) - 1:
             return part == "skill-snapshot" or (part in EVALS and join(parent, SKILL_FILE) in tree.entries)
-        # skills/testing-tools/<name> and skills/tests/<name> are categories.
-        if (part in FIXTURES or part in TESTS) and posixpath.basename(parent) not in _COLLECTIONS:
+        if part in FIXTURES and posixpath.basename(parent) not in _COLLECTIONS:
             return True
+        if part in TESTS:
+            category = part in EVALUATIONS or "skills" in parts[:at] or parts[at - 1 : at] == ["plugins"]
+            if not category or join(parent, SKILL_FILE) in tree.entries:
+                return True
         if part == "environment" and join(parent, "task.toml") in tree.entries:
             return True
     return False
@@ -65,8 +68,9 @@ class SkillFolders:
         target = self.tree.target(path) if path in self.tree.links else None
         if not target or posixpath.basename(target) != SKILL_FILE:
             return None
-        only_links = all(other in self.tree.links for other in self.tree.below(folder))
-        return (posixpath.dirname(target) or ".") if only_links else None
+        real = posixpath.dirname(target) or "."
+        twins = ((path, join(real, relative(path, folder))) for path in self.tree.below(folder))
+        return real if all(self.tree.target(path) == self.tree.target(twin) for path, twin in twins) else None
 
     def within(self, folder: str) -> list[str]:
         """The skills at and under a folder."""
@@ -105,12 +109,17 @@ def slug(name: str) -> str:
     return re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:64]
 
 
+def glance(tree: Tree, folder: str) -> bytes:
+    """A folder's SKILL.md, unparsed. It is empty where it cannot be read."""
+    try:
+        return tree.read(skill_file(tree, folder))
+    except InputError:
+        return b""
+
+
 def stated_name(tree: Tree, folder: str) -> str:
     """The `name` in a skill's SKILL.md, made safe for a path. It may be empty."""
-    real = tree.target(skill_file(tree, folder))
-    if real not in tree.entries:
-        return ""
-    stated = _NAME.search(tree.git.read(File(tree.entries[real][1])))
+    stated = _NAME.search(glance(tree, folder))
     return slug(stated[1].decode(errors="replace")) if stated else ""
 
 

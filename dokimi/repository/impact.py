@@ -108,7 +108,7 @@ def propose_ignore(tree: Tree, subjects: list[Subject], config: Config) -> list[
     known = set(shared_sources(tree, config, subjects).values())
     for subject in subjects:
         known.update(_sources(tree, subject).values(), subject.hidden, _spare(tree, subject))
-        known.update(_suite_files(tree, subject.suite))
+        known.update(_suite_files(tree, [*subject.suite, *subject.graded_by]))
     return _covering(_unclaimed([tree], tree.paths, known, subjects, config), subjects, config)
 
 
@@ -138,7 +138,7 @@ def _changed_files(sides: list[tuple[Tree, Subject]], changed: set[str]) -> set[
         # It cannot be read, as with a link out of the repository. Building its arm says why.
         return {path for tree, subject in sides for path in changed.intersection(_bounds(tree, subject))}
     contents: list[set[tuple[str, File]]] = [set(), set()]
-    paths = {}
+    paths: dict[str, str] = {}
     for (_, subject), files, content in zip(sides, versions, contents, strict=False):
         content.update((relative(path, subject.path), file) for path, file in files.items())
         paths |= {relative(path, subject.path): path for path in files}
@@ -147,7 +147,7 @@ def _changed_files(sides: list[tuple[Tree, Subject]], changed: set[str]) -> set[
 
 def _bounds(tree: Tree, subject: Subject) -> Iterator[str]:
     """What may be a subject's own, found without reading it: its files, and what its links lead to."""
-    without = {*subject.suite, *subject.nested, *subject.hidden}
+    without = subject.foreign
     paths = (
         filter(matcher(subject.guidance), tree.paths) if subject.kind == "repo" else tree.below(subject.path)
     )
@@ -168,11 +168,11 @@ def _through_links(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
 
 
 def _changed_evals(sides: list[tuple[Tree, Subject]], changed: set[str], stirred: set[str]) -> set[str]:
-    """The suite's changed files. Evals that the subject gains or loses count even where they are as they were."""
-    roots = [set(subject.suite) for _, subject in sides]
+    """The suite's changed files, and unchanged ones that the subject gains or loses."""
+    roots = [{*subject.suite, *subject.graded_by} for _, subject in sides]
     files = set()
-    for tree, subject in sides:
-        for root in subject.suite:
+    for (tree, _), own in zip(sides, roots, strict=True):
+        for root in own:
             if len(roots) == 1 or root in stirred or not all(inside(root, other) for other in roots):
                 files |= {
                     path
@@ -202,7 +202,7 @@ def _unclaimed(
         path for path in left if all(path in tree.links or path not in tree.entries for tree in trees)
     ]:
         target = [tree.target(link) for tree in trees if link in tree.links][-1]
-        if target and (target in above or inside(target, homes) or is_ignored(target)):
+        if target and (target in above or inside(target, homes)):
             left.remove(link)
     return left
 

@@ -27,7 +27,10 @@ GUIDANCE = [
 EVALS = frozenset({"evals", ".evals", "_evals"})
 """In a skill, such a folder holds answers whatever its format."""
 
-TESTS = EVALS | {"eval", "evaluation", "evaluations", "test", "tests", "__tests__", "benchmark", "benchmarks"}
+EVALUATIONS = frozenset({"eval", "evaluation", "evaluations"})
+"""The same, unless SKILL.md refers to it: evaluation is also a topic that skills teach."""
+
+TESTS = EVALS | EVALUATIONS | {"test", "tests", "__tests__", "benchmark", "benchmarks"}
 """Such a folder holds evals if a suite file is in it."""
 
 FIXTURES = frozenset(
@@ -38,15 +41,18 @@ FIXTURES = frozenset(
 _PAPERWORK = r"""
     (?: readme | licen[cs]e | unlicense | copying | notices? | third[-_]party[-_](?:notices?|licen[cs]es?)
       | change[-_]?log | release[-_]notes | contributing | contributors | code[-_]of[-_]conduct | codeowners )
-    (?: [-_.][\w.-]* )?? (?: \.(?:md|mdx|markdown|rst|txt|adoc) )? (?<!\.py)(?<!\.js)(?<!\.ts)(?<!\.sh)
+    (?-i: [-_.] [A-Z0-9][A-Z0-9._-]* | [-_.] [a-z]{2} (?:[-_][A-Za-z]{2,4})? (?=\.) )?
+    (?: \.(?: md | mdx | markdown | rst | txt | adoc ) )?
   | \.git(?:ignore|attributes|keep|modules) | \.ds_store | \.editorconfig
 """
 _MACHINERY = r"""
-    \.(?: github | gitlab | circleci | buildkite | ci | dokimi | husky | githooks | changeset | devcontainer
-        | vscode | idea | zed | claude | codex | cursor | gemini | windsurf | agents? | opencode | [\w-]+-plugin )
+    \.(?: github | gitlab | circleci | buildkite | ci | dokimi | husky | githooks
+        | changeset | devcontainer | vscode | idea | zed | claude | codex | cursor | gemini | windsurf
+        | agents? | opencode | [\w-]+-plugin )
   | tests? | __tests__ | noxfile\.py | tasks\.py
   | (?-i: (?: AGENTS | AGENTS\.override | CLAUDE | GEMINI | SECURITY | SUPPORT | GOVERNANCE | MAINTAINERS
-            | AUTHORS | CHANGES | HISTORY | ROADMAP | TODO | CITATION | VERSION | OWNERS ) (?:\.md|\.txt|\.cff)? )
+            | AUTHORS | CHANGES | HISTORY | ROADMAP | TODO | CITATION | VERSION | OWNERS )
+          (?:\.md|\.txt|\.cff)? )
   | (?: marketplace | plugin | gemini-extension | renovate | release-please-config ) \.json5?
 """
 _ANYWHERE = rf"""
@@ -72,12 +78,11 @@ _FLAGS = re.VERBOSE | re.IGNORECASE | re.DOTALL
 _paperwork = re.compile(_PAPERWORK, _FLAGS)
 _machinery = re.compile(_MACHINERY, _FLAGS)
 _ignored = re.compile(f"{_ANYWHERE} | {_AT_THE_ROOT}", _FLAGS)
-_DATA = (".json", ".yaml", ".yml", ".toml", ".csv", ".html")
 
 
 def is_paperwork(name: str) -> bool:
     """A README, a licence, a changelog or the like: written for people, not for the agent."""
-    return _paperwork.fullmatch(name) is not None and not name.endswith(_DATA)
+    return _paperwork.fullmatch(name) is not None
 
 
 def is_machinery(name: str) -> bool:

@@ -11,13 +11,13 @@ from dokimi.records.base import Finding
 from dokimi.records.subjects import SkillFile
 
 RELATED = 0.08
-COLLIDING = 0.6
+COLLIDING = 0.55
 _MAX_CHARACTERS = 4096
 _MAX_COLLISIONS = 3
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0dff])+)")
-_ENDING = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ing|ers?|ies|ed|es|(?<!s)s|e|y)$")
+_ENDING = re.compile(r"(?<=...)(?:(?:ation|ion|ment|ing|er|ed|ie|e|(?<![aeou])y)s?|(?<!s)s)$")
 _COMMON = frozenset(
     re.findall(
         r"\w+",
@@ -44,6 +44,9 @@ class Catalog:
 
     def __init__(self, skills: Mapping[str, SkillFile]) -> None:
         self._skills = skills
+        self._named: dict[str, list[str]] = defaultdict(list)
+        for id, skill in skills.items():
+            self._named[skill.name].append(id)
         counts = {
             id: Counter(_terms(f"{skill.name} {skill.description}"))
             for id, skill in skills.items()
@@ -82,14 +85,20 @@ class Catalog:
         return heapq.nsmallest(k, related, key=lambda scored: (-scored[1], scored[0]))
 
     def collisions(self, id: str) -> list[Finding]:
-        """A warning for each skill whose description is too like this one's. The findings have no path."""
-        return [
-            Finding(
-                "warning",
-                "description_collision",
-                f"The description is much like that of {other} (similarity {score:.2f}), so an agent may "
-                "load the wrong one. Say in each when the other applies.",
-            )
-            for other, score in self.nearest(id, _MAX_COLLISIONS)
-            if score >= COLLIDING
+        """A finding for each skill that shares this one's name or nearly its description. None has a path."""
+        skill = self._skills.get(id)
+        if skill is None:
+            return []
+        namesakes = [other for other in self._named[skill.name] if other != id]
+        findings = [
+            Finding("note", "duplicate_name", f"{other} has the same name, and an agent is offered only one.")
+            for other in namesakes[:_MAX_COLLISIONS]
         ]
+        for other, score in self.nearest(id, _MAX_COLLISIONS):
+            if score >= COLLIDING or self._skills[other].description == skill.description:
+                message = (
+                    f"The description is much like that of {other} (similarity {score:.2f}), so an agent may "
+                    "load the wrong one. Say in each when the other applies."
+                )
+                findings.append(Finding("warning", "description_collision", message))
+        return findings

@@ -77,7 +77,7 @@ def read_skill(tree: Tree, subject: Subject) -> SkillFile:
 
 def outside_links(tree: Tree, subject: Subject) -> list[str]:
     """The files outside the skill's folder that its Markdown files point to."""
-    without = {*subject.suite, *subject.nested, *subject.hidden}
+    without = subject.foreign
     found = set()
     for path in tree.below(subject.path) if subject.path != "." else []:
         if not path.endswith(".md") or inside(path, without) or tree.target(path) not in tree.entries:

@@ -1,6 +1,7 @@
 """One version of a repository, read from git objects with nothing checked out."""
 
 import posixpath
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
@@ -10,6 +11,7 @@ from dokimi.records.files import File, Files
 from dokimi.repository.git import MAX_FILE_BYTES, Git
 
 _LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"
+_UNSAFE = re.compile(r"(?:^|/)(?:\.\.|\.git)(?:/|$)")
 _MAX_HOPS = 40
 MAX_FILES = 200_000
 
@@ -53,7 +55,7 @@ class Tree:
             path: (meta[:6], meta[12:])
             for meta, _, path in listing
             # A hand-made tree can hold names that git itself would never check out.
-            if meta[:6] != _SUBMODULE and "/../" not in f"/{path}/" and "/.git/" not in f"/{path}/"
+            if meta[:6] != _SUBMODULE and not ((".." in path or ".git" in path) and _UNSAFE.search(path))
         }
 
     @cached_property

@@ -1,0 +1,32 @@
+from dokimi.records.subjects import SkillFile
+from dokimi.repository.neighbours import Catalog
+
+SKILLS = {
+    "deploy": "Use when the user wants to deploy a service to the staging or production cluster.",
+    "ship": "Deploys services to staging and production clusters.",
+    "rollback": "Undo a failed release in production by restoring the last image.",
+    "bread": "Use when the user asks for a sourdough recipe.",
+    "db1": "数据库查询优化与索引设计",
+    "db2": "分析慢的数据库查询",
+    "broken": "",
+}
+
+
+def catalog(skills):
+    return Catalog({id: SkillFile(id.split("/")[-1], text, "") for id, text in skills.items()})
+
+
+def test_nearest():
+    skills = catalog(SKILLS)
+    assert [id for id, _ in skills.nearest("deploy", 1)] == ["ship"]
+    assert [id for id, _ in skills.nearest("db1")] == ["db2"]
+    assert skills.nearest("bread") == skills.nearest("broken") == []
+
+
+def test_collisions():
+    skills = catalog(SKILLS | {"p/bread": SKILLS["bread"]})
+    (finding,) = skills.collisions("deploy")
+    assert "ship" in finding.message
+    assert skills.collisions("rollback") == []
+    assert [finding.code for finding in skills.collisions("bread")] == ["duplicate_name"]
+    assert catalog({"one-thing": "Bakes.", "another-job": "Bakes."}).collisions("one-thing")
