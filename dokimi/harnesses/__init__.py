@@ -23,7 +23,8 @@ HARNESSES = {
     "prompt": Entry("dokimi.harnesses.prompt", workspace=False),
 }
 
-_CHECKS_OF_ACTIONS = ("exec", "file-exists", "file-matches", "tool-call", "tool-order")
+_CHECKS_BY_COMMAND = ("exec", "reward")
+_CHECKS_OF_ACTIONS = (*_CHECKS_BY_COMMAND, "file-exists", "file-matches", "tool-call", "tool-order")
 
 
 def _entry(name: str) -> Entry:
@@ -54,6 +55,6 @@ def unsupported(name: str, task: Task, sandbox: str) -> str | None:
     if sandbox == sandboxes.ABSENT:
         if entry.needs_sandbox:
             return f"The {name} harness needs a sandbox. {sandboxes.INSTALL}"
-        if "exec" in checks and not environment.image:
+        if checks.intersection(_CHECKS_BY_COMMAND) and not environment.image:
             return f"It is graded by a command, which needs a sandbox. {sandboxes.INSTALL}"
     return sandboxes.unsupported(sandbox, environment)

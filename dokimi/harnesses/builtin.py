@@ -58,7 +58,7 @@ class _Agent:
         self.messages = [Message("user", _question(job))]
         self._tool_seconds = 0.0
         if job.environment.setup or job.environment.image:
-            # A broken task shows before anything is paid for, and set-up takes none of the agent's time.
+            # A broken task shows before anything is paid for.
             _ = stage.workspace
         servers = [Server(stage, name) for name in job.environment.mcp]
         self._servers = {tool.name: server for server in servers for tool in server.tools}
@@ -110,7 +110,8 @@ class _Agent:
         return "\n\n".join(parts)
 
     def _answer(self, call: ToolCall, cut: bool) -> Message:
-        started, failed = time.monotonic(), True
+        stage = self.desk.stage
+        started, failed = time.monotonic() - stage.setup_seconds, True
         try:
             if cut:
                 raise ToolError("Your reply reached its length limit in this call. Do it in smaller steps.")
@@ -121,7 +122,7 @@ class _Agent:
             if error.errno in _MACHINE_FAULTS:
                 raise InfraError("workspace_failed", f"{call.name} failed: {error.strerror}.") from error
             text = f"{error.strerror}."
-        self._tool_seconds += time.monotonic() - started
+        self._tool_seconds += time.monotonic() - stage.setup_seconds - started
         # A file's name need not be UTF-8, and some providers refuse an empty result.
         text = text.encode(errors="replace").decode() or "(empty)"
         return Message("tool", text, call_id=call.id, failed=failed)

@@ -12,7 +12,6 @@ from dokimi.sandboxes.base import LIBRARY
 
 MAX_READ_BYTES = 16 << 20
 _MAX_HOPS = 40
-_MAX_PATH = 4096
 _UNLISTED = frozenset((".git", "node_modules", "__pycache__", ".venv"))
 
 
@@ -31,7 +30,7 @@ class Disk:
 
     def resolve(self, path: str) -> str:
         """Follows links by their text, as the sandbox would see them, and never through this machine."""
-        if len(path) > _MAX_PATH:
+        if len(path) > folders.MAX_PATH:
             raise OSError(errno.ENAMETOOLONG, "The path is too long")
         pending = posixpath.join(self._workdir, path).split("/")[::-1]
         here, hops = "/", 0

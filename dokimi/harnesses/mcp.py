@@ -4,7 +4,7 @@ import os
 import re
 import selectors
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 import msgspec
@@ -71,9 +71,9 @@ class Server:
 
     def __init__(self, stage: Stage, name: str) -> None:
         settings = stage.job.environment.mcp[name]
-        self._process = stage.enter_context(
-            stage.workspace.start(settings.command, [stage.library], settings.env)
-        )
+        self._running = stage.enter_context(ExitStack())
+        started = stage.workspace.start(settings.command, [stage.library], settings.env)
+        self._process = self._running.enter_context(started)
         self._log, self._received, self._unsent, self._id = Capture(2000), bytearray(), bytearray(), 0
         try:
             listed = {_tool_name(name, tool.name): tool for tool in self._greet()}
@@ -139,6 +139,8 @@ class Server:
         """Sends what is waiting, and drains the server's log, until a whole line has come."""
         process = self._process
         assert process.stdin and process.stdout and process.stderr
+        if process.stdin.closed:
+            raise ToolError("The server was stopped.")
         os.set_blocking(process.stdin.fileno(), False)
         with selectors.PollSelector() as selector:
             selector.register(process.stdout, selectors.EVENT_READ)
@@ -152,7 +154,7 @@ class Server:
                     self._received.clear()
                     raise ToolError(f"The server's reply is over {_MAX_MESSAGE_BYTES >> 20} MiB.")
                 if limit := limits.passed(process.pid):
-                    process.terminate()
+                    self._running.close()
                     raise ToolError(f"The server was stopped at the limit of {limit}.")
                 if not {process.stdout, process.stderr} & {
                     key.fileobj for key in selector.get_map().values()

@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
+from functools import lru_cache
 
 from dokimi.harnesses.base import Job
 from dokimi.harnesses.texts import body, text_of
+from dokimi.records.files import File, Read
 from dokimi.records.subjects import Skill
 
 _TELLING_CHARS = 12
@@ -17,6 +18,22 @@ _PREFIX = re.compile(r"^(?:\d+\t|[^\s:]+:\d+:|[^\s:]+:)")
 
 def _lines(text: str) -> set[str]:
     return {line.strip() for line in text.splitlines()} - {""}
+
+
+class _Index:
+    """The lines of an arm's files. The cells of an arm share one."""
+
+    def __init__(self, files: tuple[tuple[str, File], ...], read: Read) -> None:
+        self.names = Counter(posixpath.basename(key) for key, _ in files)
+        self.sizes: Counter[str] = Counter()
+        self.holders: dict[str, list[str]] = {}
+        for key, file in files:
+            for line in _lines(text_of(file, read) or ""):
+                self.sizes[key] += 1
+                self.holders.setdefault(line, []).append(key)
+
+
+_index = lru_cache(maxsize=8)(_Index)
 
 
 class Sightings:
@@ -42,32 +59,19 @@ class Sightings:
         """
         plain = _lines(output)
         shown = plain | {_PREFIX.sub("", line).strip() for line in plain}
-        if not shown:
-            return
+        job = self._job
+        index = _index(tuple((job.arm.workspace | job.arm.library).items()), job.read)
+        shown.intersection_update(index.holders)
         self._shown |= shown
-        for key, lines in self._contents.items():
-            hits = lines & shown
-            if not hits:
-                continue
-            own = any(self._holders[line] == 1 and len(line) >= _TELLING_CHARS for line in hits)
+        hits = Counter(key for line in shown for key in index.holders[line])
+        telling = (index.holders[line] for line in shown if len(line) >= _TELLING_CHARS)
+        certain = {holders[0] for holders in telling if len(holders) == 1}
+        for key in sorted(hits):
             name = posixpath.basename(key)
-            if not (own or key in command or (name in command and self._names[name] == 1) or hits == lines):
-                continue
-            self.read.add(key)
-            if key in self._skills:
-                steps = _lines(body(text_of(self._job.arm.library[key], self._job.read) or ""))
-                if (name in command and steps & plain) or 2 * len(steps & self._shown) >= len(steps):
-                    self.opened(key)
-
-    @cached_property
-    def _contents(self) -> dict[str, set[str]]:
-        files = self._job.arm.workspace | self._job.arm.library
-        return {key: _lines(text_of(file, self._job.read) or "") for key, file in files.items()}
-
-    @cached_property
-    def _holders(self) -> Counter[str]:
-        return Counter(line for lines in self._contents.values() for line in lines)
-
-    @cached_property
-    def _names(self) -> Counter[str]:
-        return Counter(map(posixpath.basename, self._contents))
+            named = key in command or (name in command and index.names[name] == 1)
+            if key in certain or named or hits[key] == index.sizes[key]:
+                self.read.add(key)
+                if key in self._skills:
+                    steps = _lines(body(text_of(job.arm.library[key], job.read) or ""))
+                    if (name in command and steps & plain) or 2 * len(steps & self._shown) >= len(steps):
+                        self.opened(key)

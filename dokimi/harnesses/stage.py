@@ -1,6 +1,7 @@
 """What every harness does around its agent: lays out the workspace and library, and builds the output."""
 
 import tempfile
+import time
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -40,6 +41,8 @@ class Stage(ExitStack):
         super().__init__()
         self.job = job
         self.skills = offered(job.arm)
+        self.setup_seconds = 0.0
+        """Time spent making the workspace, an image's download included. It is not the agent's."""
         self._workspace: Workspace | None = None
         self._library: _Library | None = None
 
@@ -47,11 +50,12 @@ class Stage(ExitStack):
     def workspace(self) -> Workspace:
         """The task's files with the arm's over them, and set-up done."""
         if self._workspace is None:
-            job = self.job
+            job, started = self.job, time.monotonic()
             files = job.files | job.arm.workspace
             self._workspace = self.enter_context(
                 open_workspace(files, job.read, job.environment, job.sandbox)
             )
+            self.setup_seconds = time.monotonic() - started
         return self._workspace
 
     @property

@@ -24,7 +24,7 @@ _PULL_SECONDS = 1800
 _HARDENING = (
     *("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--hostname=sandbox"),
     *(f"--memory={limits.MEMORY_BYTES}", f"--pids-limit={limits.PROCESSES}", "--log-driver=none"),
-    *("--ulimit=nofile=4096:4096", "--pull=never"),
+    *("--ulimit=nofile=4096:4096", "--pull=never", "--rm"),
 )
 # Where agents look for skills, from the root, a home folder, a folder of /etc or the workdir.
 _SKILL_FOLDERS = ("skills", ".[!.]*/skills", ".[!.]*/skill", ".[!.]*/*/skills", ".[!.]*/*/skill")
@@ -50,6 +50,8 @@ class Engine:
     def __init__(self, name: str) -> None:
         self.name = name
         self._images: dict[str, _Image | InputError] = {}
+        self._missing: set[tuple[str, str]] = set()
+        """Workdirs that an image does not have."""
         self._lock = threading.Lock()
 
     def problem(self) -> str | None:
@@ -66,11 +68,18 @@ class Engine:
 
     def seed(self, environment: Environment, folder: Path) -> None:
         image = self._image(environment)
+        place = (image.id, environment.workdir)
+        if environment.image is None or place in self._missing:
+            return
         with self._container() as name:
-            # Naming the workdir as a volume makes it exist, with the image's files if there are any.
-            volume = _mount(type="volume", target=environment.workdir)
-            self._call("create", f"--name={name}", "--network=none", volume, "--entrypoint=true", image.id)
-            self._call("cp", f"{name}:{environment.workdir}/.", str(folder), seconds=600)
+            self._call("create", f"--name={name}", "--network=none", "--entrypoint=true", image.id)
+            try:
+                self._call("cp", f"{name}:{environment.workdir}/.", str(folder), seconds=600)
+            except InfraError:
+                with self._run(image.id, ["/bin/sh", "-c", '[ -e "$0" ]', environment.workdir]) as process:
+                    if finish(process, 120).code != 1:
+                        raise
+                self._missing.add(place)
         for path in [path for pattern in _SKILL_FOLDERS for path in folder.glob(pattern)]:
             real = Path(os.path.realpath(path))
             if real.is_relative_to(folder) and real != folder and any(real.rglob("SKILL.md")):
@@ -83,9 +92,11 @@ class Engine:
         for mount in command.layers:
             access = {} if mount.writable else {"readonly": "true"}
             options.append(_mount(type="bind", source=str(mount.source), target=mount.target, **access))
+        # Podman would fill a tmpfs with what it covers.
+        empty = ",notmpcopyup" if self.name == "podman" else ""
         for folder in image.skills:
             if not any(Path(folder).is_relative_to(mount.target) for mount in command.mounts):
-                options.append(_mount(type="bind", source=str(self._empty), target=folder, readonly="true"))
+                options.append(f"--tmpfs={folder}:ro{empty}")
         options += [f"--env={name}={value}" for name, value in command.variables.items()]
         with self._run(image.id, command.argv, options, command.environment.network) as process:
             yield process
@@ -114,14 +125,6 @@ class Engine:
             start_new_session=True,
         ):
             yield name
-
-    @cached_property
-    def _empty(self) -> Path:
-        import platformdirs
-
-        folder = platformdirs.user_cache_path("dokimi") / "empty"
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
 
     @cached_property
     def _own(self) -> list[str]:

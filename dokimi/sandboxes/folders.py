@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+MAX_PATH = 4096
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -61,6 +62,11 @@ def write(root: Path, path: str, data: bytes, executable: bool, modified_ns: int
         os.utime(fd, ns=(modified_ns, modified_ns))
 
 
+def make(root: Path, path: str) -> None:
+    with _parent(root, f"{path}/*", make=True):
+        pass
+
+
 def status(root: Path, path: str) -> os.stat_result | None:
     with suppress(OSError), _parent(root, path) as (parent, name):
         return os.lstat(name, dir_fd=parent)
@@ -92,7 +98,7 @@ def walk(root: Path, start: str = "") -> Iterator[tuple[str, os.stat_result]]:
             for name in sorted(os.listdir(folder)):  # noqa: PTH208
                 with suppress(FileNotFoundError):
                     found = os.lstat(name, dir_fd=folder)
-                    if stat.S_ISDIR(found.st_mode):
+                    if stat.S_ISDIR(found.st_mode) and len(prefix) < MAX_PATH:
                         prefixes.append(f"{prefix}{name}/")
                     yield prefix + name, found
 

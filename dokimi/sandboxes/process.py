@@ -19,9 +19,13 @@ _CHUNK = 1 << 16
 
 
 def limited(argv: Sequence[str], *more: str) -> list[str]:
-    """What a sandbox runs in place of `argv`. It sets the limits, then tells `spawn` with one byte."""
+    """What a sandbox runs in place of `argv`.
+
+    It sets the limits, tells `spawn` with one byte, and waits for a line in return, so that nothing
+    runs if dokimi was killed while the sandbox was starting.
+    """
     ulimits = "; ".join((limits.ULIMITS, *more))
-    return ["/bin/sh", "-c", f'{{ {ulimits}; }} 2>/dev/null; printf .; exec "$@"', "sh", *argv]
+    return ["/bin/sh", "-c", f'{{ {ulimits}; }} 2>/dev/null; printf .; read -r _ && exec "$@"', "sh", *argv]
 
 
 @contextmanager
@@ -36,7 +40,7 @@ def spawn(
         )
     except (OSError, ValueError) as error:
         raise InfraError("sandbox_failed", f"The sandbox did not start: {error}") from error
-    with suppress(BrokenPipeError), process:
+    with process:
         try:
             _await_start(process)
             yield process
@@ -44,13 +48,17 @@ def spawn(
             if process.poll() is None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
+            if process.stdin:
+                with suppress(BrokenPipeError):
+                    process.stdin.close()
 
 
 def _await_start(process: Process) -> None:
-    assert process.stdout
+    assert process.stdin and process.stdout
     with selectors.PollSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         if selector.select(_START_SECONDS) and os.read(process.stdout.fileno(), 1) == b".":
+            _feed(process.stdin.fileno(), memoryview(b"\n"))
             return
     said = finish(process, 2, keep=2000).output.strip()
     raise InfraError("sandbox_failed", f"The sandbox did not start: {said or 'it gave no reason'}")

@@ -28,6 +28,7 @@ _LAID_OUT_NS = 1_704_067_200 * 10**9
 @dataclass(frozen=True)
 class Changes:
     written: dict[str, bytes] = field(default_factory=dict)
+    """A path that ends in `/` is a new, empty folder."""
     executable: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     omitted: list[str] = field(default_factory=list)
@@ -116,6 +117,10 @@ class Workspace:
             for path in output.deleted:
                 folders.remove(self.root, path)
             for path, data in output.written.items():
+                if path.endswith("/"):
+                    folders.remove(self.root, path[:-1])
+                    folders.make(self.root, path[:-1])
+                    continue
                 # Later than anything that set-up built, as `make` and Python's bytecode cache expect.
                 _put(self.root, path, data, path in executable, time.time_ns())
         except OSError as error:
@@ -130,13 +135,18 @@ class Workspace:
         now = self._survey()
         changes = Changes(deleted=sorted(path for path in self._before.keys() - now.keys() if _is_text(path)))
         groups: dict[str, list[str]] = {}
-        for path, (mode, *_) in now.items():
-            if now[path] != self._before.get(path) and not stat.S_ISDIR(mode) and _is_text(path):
+        filled = {path.rpartition("/")[0] for path in now}
+        for path, signature in now.items():
+            if signature != self._before.get(path) and path not in filled and _is_text(path):
                 groups.setdefault(path.partition("/")[0], []).append(path)
         room = MAX_CHANGED_BYTES
         for paths in sorted(groups.values(), key=lambda paths: (len(paths), now[paths[0]][1])):
             for path in paths:
-                data = self._content(path, room) if len(changes.written) < MAX_CHANGED_FILES else None
+                fits = len(changes.written) < MAX_CHANGED_FILES
+                if fits and stat.S_ISDIR(now[path][0]):
+                    changes.written[f"{path}/"] = b""
+                    continue
+                data = self._content(path, room) if fits else None
                 if data is None:
                     changes.omitted.append(path)
                     if path in self._before:
@@ -156,7 +166,7 @@ class Workspace:
 
     def _survey(self) -> dict[str, tuple[int, ...]]:
         return {
-            path: (stat.S_IFDIR,)
+            path: (stat.S_IFDIR, 0)
             if stat.S_ISDIR(found.st_mode)
             else (found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
             for path, found in folders.walk(self.root)
