@@ -68,6 +68,11 @@ def scores(row: TaskRow, reference: ArmName | None) -> str:
     )
 
 
+def prompts(subject: SubjectPlan | None, kind: BlockKind) -> dict[str, str]:
+    blocks = subject.blocks if subject else []
+    return {task.id: task.prompt for block in blocks if block.kind == kind for task in block.tasks}
+
+
 def hurt(m: Measurement) -> list[TaskRow]:
     """The tasks that the comparison flagged as worse, the worst first."""
 
@@ -79,26 +84,35 @@ def hurt(m: Measurement) -> list[TaskRow]:
 
 
 def describe(m: Measurement, subject: SubjectPlan | None, settings: Settings | None) -> Iterator[Block]:
+    if not (m.cells or m.losses):
+        return
     if m.block != "tasks":
         yield Heading(TITLES[m.block], 3)
     aside = " These never gate this change." if m.block in ("new_tests", "expected_failures") else ""
     yield Sentence((f"{size(m)}, on ", Code(m.model), f".{aside}"))
-    facts = [*_figures(m, settings)]
+    queries = prompts(subject, m.block) if m.block in ROUTING else {}
+    facts = [*_figures(m, settings), *_thieves(m, queries)]
     if m.block == "tasks" and subject:
         facts += _exposure(m, subject, settings)
-    yield from bullets([*facts, *_caveats(m)])
+    body: list[Block] = []
     if m.block == "tasks" and subject and subject.kind != "skill":
-        yield from _effort(m)
+        body += _effort(m)
     if aside:
-        yield from _task_table(m, m.tasks)
+        body += _task_table(m, m.tasks)
         failing = [row for row in m.tasks if row.example and m.block == "new_tests"]
     else:
-        failing = hurt(m)
+        failing = [row for row in hurt(m) if not is_noise(m, row)]
     for row in failing[:_EXAMPLES]:
-        yield from _example(m, row, _prompts(subject) if m.block in ROUTING else {})
+        body += _example(m, row, queries.get(row.task, ""))
     if not aside and failing[_EXAMPLES:]:
-        yield Sentence("Also worse:")
-        yield from _task_table(m, failing[_EXAMPLES:])
+        body += [Sentence("Also lower:"), *_task_table(m, failing[_EXAMPLES:])]
+    caveats = list(_caveats(m))
+    yield from [*bullets(facts), *body, *bullets(caveats)] if body else bullets([*facts, *caveats])
+
+
+def is_noise(m: Measurement, row: TaskRow) -> bool:
+    """Under a pass, some task or other always scores a little lower."""
+    return row.flag == "worse" and m.outcome == "pass"
 
 
 def _mean(m: Measurement, arm: ArmName) -> float | None:
@@ -146,10 +160,7 @@ def _exposure(m: Measurement, subject: SubjectPlan, settings: Settings | None) -
     cells = count(tally.cells, "cell")
     if subject.kind == "skill" and not (settings and settings.harness == "prompt"):
         loaded = f"The skill was loaded in {m.loaded:,} of {cells}."
-        if m.loaded:
-            yield loaded
-        else:
-            yield (Strong(loaded, "warn"), " Check that its description matches the tasks.")
+        yield loaded if m.loaded else Strong(loaded, "warn")
     files = defaultdict(list)
     for path, times in sorted(m.read.items()):
         files[times].append(path)
@@ -165,9 +176,6 @@ def _exposure(m: Measurement, subject: SubjectPlan, settings: Settings | None) -
 def _caveats(m: Measurement) -> Iterator[Text]:
     if m.unavailable:
         yield Strong(f"The skill never reached the agent in {count(m.unavailable, 'cell')}.", "bad")
-    for thief, queries in sorted(m.thieves.items(), key=lambda item: (-len(item[1]), item[0]))[:_ROWS]:
-        taken = names([brief(query, 80) for query in queries], 3)
-        yield (Code(thief), f" was loaded instead for {count(len(queries), 'query')}: ", *taken, ".")
     if stops := [f"{count(n, 'cell')} {LIMITS[stop]}" for stop, n in m.stops.items() if stop in LIMITS]:
         yield f"Graded as they stood: {', '.join(stops)}."
     yield from _losses(m)
@@ -180,9 +188,14 @@ def _caveats(m: Measurement) -> Iterator[Text]:
         )
     if fixed := [row.task for row in m.tasks if row.flag == "unexpected_pass"]:
         yield ("Now passing: ", *names(fixed), ". Remove ", Code("expect_fail"), " to gate on that.")
-    if m.outcome == "open" and m.finish_cells:
-        price = f" ({usd(m.finish_usd)})" if m.finish_usd else ""
-        yield f"A verdict would take about {count(m.finish_cells, 'more cell')}{price}."
+    if lower := [row.task for row in m.tasks if is_noise(m, row)]:
+        yield ("Scored lower, which may be chance: ", *names(lower), ".")
+
+
+def _thieves(m: Measurement, queries: dict[str, str]) -> Iterator[Text]:
+    for thief, tasks in list(m.thieves.items())[:_ROWS]:
+        taken = names([brief(queries.get(task, task), 80) for task in tasks], 3)
+        yield (Code(thief), f" was loaded instead for {count(len(tasks), 'query')}: ", *taken, ".")
 
 
 def _losses(m: Measurement) -> Iterator[Text]:
@@ -227,19 +240,15 @@ def _task_table(m: Measurement, rows: Sequence[TaskRow]) -> Iterator[Block]:
         yield Table(["Query" if m.block in ROUTING else "Task", *map(str.title, arms)], body, "lrrr")
 
 
-def _prompts(subject: SubjectPlan | None) -> dict[str, str]:
-    return {task.id: task.prompt for block in subject.blocks for task in block.tasks} if subject else {}
-
-
-def _example(m: Measurement, row: TaskRow, prompts: dict[str, str]) -> Iterator[Block]:
+def _example(m: Measurement, row: TaskRow, query: str) -> Iterator[Block]:
     state = {
         "collapsed": Strong("stopped working", "bad"),
-        "worse": Strong("got worse", "bad"),
+        "worse": Strong("got worse", "bad") if m.outcome == "fail" else Strong("scored lower", "warn"),
         "suspect": Strong("is suspect", "warn"),
     }.get(row.flag or "", Strong("misses a check", "warn"))
     unsure = " The drop is neither confirmed nor cleared." if row.flag == "suspect" else ""
     yield Sentence((Code(row.task), " ", state, f": {scores(row, m.reference)}.{unsure}"))
-    parts = {"Query": prompts.get(row.task, "")}
+    parts = {"Query": query}
     if seen := row.example:
         parts |= {"Failed": seen.criterion, "Evidence": seen.evidence, "The model said": seen.said}
     if lines := [(Strong(f"{name}:"), f" {brief(text)}") for name, text in parts.items() if text.strip()]:

@@ -44,7 +44,7 @@ def subjects_document(listing: Sequence[SubjectPlan]) -> Document:
         Heading(", ".join(totals), 1, "bad" if "error" in severities else None),
         Table(list(columns), list(zip(*columns.values(), strict=True)), "llrr"),
         *bullets([(Code(s.id), ": ", *line) for s in listing for line in not_run(s)]),
-        *findings(listing),
+        *bullets(findings(listing)),
     ]
 
 
@@ -66,7 +66,7 @@ def plan_document(plan: Plan) -> Document:
     blocks += bullets(
         [(Code(s.id), ": ", *line) for s in plan.subjects for line in [*((n,) for n in s.notes), *not_run(s)]]
     )
-    return [*blocks, *findings(plan.subjects), *remarks(plan)]
+    return [*blocks, *bullets(findings(plan.subjects)), *remarks(plan)]
 
 
 def _work(subject: SubjectPlan) -> str:
@@ -115,10 +115,10 @@ def not_run(subject: SubjectPlan) -> Iterator[tuple[str | Code | Strong, ...]]:
         )
 
 
-def findings(subjects: Sequence[SubjectPlan], most: int | None = None) -> list[Block]:
+def findings(subjects: Sequence[SubjectPlan]) -> list[Text]:
     found = [(finding, subject) for subject in subjects for finding in subject.findings]
     found.sort(key=lambda pair: list(_SEVERITIES).index(pair[0].severity))
-    return bullets([_finding(finding, subject) for finding, subject in found], most)
+    return [_finding(finding, subject) for finding, subject in found]
 
 
 def _finding(finding: Finding, subject: SubjectPlan) -> Text:

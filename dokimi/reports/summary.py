@@ -71,7 +71,7 @@ def opening(report: Report) -> Iterator[Block]:
     if headline.verdict == "inconclusive" and headline.exit_code == 0:
         yield Sentence(("This does not block, since the policy says ", Code("inconclusive: warn"), "."))
     if report.plan and not ruling:
-        yield from listing.findings(report.plan.subjects, 20)
+        yield from bullets(listing.findings(report.plan.subjects), 20)
 
 
 def details(report: Report, subject: SubjectVerdict, plan: SubjectPlan | None) -> Iterator[Block]:
@@ -80,8 +80,8 @@ def details(report: Report, subject: SubjectVerdict, plan: SubjectPlan | None) -
         yield from evidence.describe(measurement, plan, report.plan.settings if report.plan else None)
     if plan:
         notes = [brief(note, _REASON) for note in plan.notes]
-        remarks = [*bullets([*notes, *listing.not_run(plan)], 12), *listing.findings([plan], 12)]
-        if remarks and subject.measurements:
+        remarks = bullets([*listing.not_run(plan), *notes, *listing.findings([plan])], 20)
+        if remarks and any(m.cells for m in subject.measurements):
             yield Heading("Notes", 3)
         yield from remarks
 
@@ -139,6 +139,10 @@ def _money(report: Report) -> Iterator[str]:
             yield f"Reused {reused:,} of {count(len(result.cells), 'cell')} at no cost."
     if result and result.status == "capped":
         yield "The run stopped at its cap, and what it measured is kept."
+    unfinished = [m for s, _ in report.subjects for m in s.measurements if m.outcome == "open"]
+    if ran and len(unfinished) > 1:  # With only one, the verdict's reason gives the price.
+        cells, price = sum(m.finish_cells for m in unfinished), sum(m.finish_usd for m in unfinished)
+        yield f"Finishing every comparison would take about {count(cells, 'more cell')} ({usd(price)})."
     waiting = plan is not None and _waiting(plan, result.status if result else None)
     if plan and waiting:
         yield from [] if ran else ["Nothing was spent."]

@@ -56,10 +56,10 @@ def usd(x: float) -> str:
     return f"${x:.4f}".rstrip("0") if x >= 0.0001 else "under $0.0001"
 
 
-def count(n: int, noun: str) -> str:
+def count(n: int, noun: str, plural: str = "") -> str:
     """`1 task`, `1,200 cells`, `3 queries`."""
     if n != 1:
-        noun = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", noun)) + "s"
+        noun = plural or re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", noun)) + "s"
     return f"{n:,} {noun}"
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from dokimi.errors import Exit, worst
 from dokimi.records.base import Problem
+from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Plan, SubjectPlan, Verdict
 from dokimi.records.result import Result
 from dokimi.records.verdict import Ruling, SubjectVerdict
 from dokimi.reports.document import Tone
 
-_STOPPED: dict[int, Verdict] = {Exit.INPUT: "input_error", Exit.INVALID: "invalid"}
 _LABELS = {None: "no verdict", "infra_error": "infrastructure error", "input_error": "input error"}
 _TONES: dict[Verdict | None, Tone] = {
     "pass": "good",
@@ -58,7 +58,7 @@ class Report:
         if ruling and (not self.error or worst([ruling.exit_code, self.error.exit_code]) == ruling.exit_code):
             return Headline(ruling.verdict, ruling.reason, ruling.exit_code)
         for problem in self.problems:
-            verdict = _STOPPED.get(problem.exit_code, "infra_error")
+            verdict = ERROR_VERDICTS.get(problem.exit_code, "infra_error")
             return Headline(verdict, problem.message, problem.exit_code)
         return Headline(None, "The gate has not ruled on this change.", Exit.INCONCLUSIVE)
 
@@ -72,4 +72,7 @@ class Report:
 
 
 def is_quiet(subject: SubjectVerdict) -> bool:
-    return subject.exit_code == 0 and tone(subject.verdict) in ("good", "quiet")
+    """Whether it may be folded away. A suspect task must be seen, even under a pass."""
+    if subject.exit_code or tone(subject.verdict) not in ("good", "quiet"):
+        return False
+    return not any(row.flag == "suspect" for m in subject.measurements for row in m.tasks)

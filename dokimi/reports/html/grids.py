@@ -32,6 +32,7 @@ class Row(Struct):
     task: str
     prompt: str
     flag: str | None
+    """The task's flag; `lower` stands for `worse` where the comparison did not fail."""
     cells: list[Square]
     pair: tuple[int | None, int | None]
     """The reference and candidate cells that show the difference best, as indexes of `cells`."""
@@ -64,11 +65,14 @@ def build(report: Report) -> list[Grid]:
     for key in filter(groups.__contains__, dict.fromkeys([*measured, *groups])):
         subject, block, model = key
         plan = plans.get(subject)
-        prompts = {t.id: t.prompt for b in (plan.blocks if plan else []) if b.kind == block for t in b.tasks}
+        prompts, m = evidence.prompts(plan, block), measured.get(key)
         rows = [
             _row(task, prompts.get(task, ""), found, groups[key][task])
-            for task, found in _order(measured.get(key), groups[key]).items()
+            for task, found in _order(m, groups[key]).items()
         ]
+        for row in rows:
+            if row.flag == "worse" and m and m.outcome != "fail":
+                row.flag = "lower"
         skill = plan.name if plan and plan.kind == "skill" else ""
         grids.append(Grid(line(subject), evidence.TITLES[block], line(model), line(skill), rows))
     return grids

@@ -2,7 +2,7 @@
 
 const FLAGS = {
   collapsed: ["bad", "stopped working"], worse: ["bad", "worse"], suspect: ["warn", "suspect"],
-  saturated: ["quiet", "tells nothing"], unexpected_pass: ["good", "now passes"],
+  lower: ["quiet", "lower"], saturated: ["quiet", "tells nothing"], unexpected_pass: ["good", "now passes"],
 };
 const FIRST_ROWS = 60;
 const FIRST_BARS = 14;
@@ -39,10 +39,19 @@ function gridView(grid) {
     body.rows[FIRST_ROWS].querySelector("button").focus();
   };
   return [
-    el("h3", {}, `${grid.title}: cells on ${grid.model}`),
+    el("h3", {}, `${grid.title}, cell by cell`, el("code", {}, grid.model)),
     el("div", { class: "scroll" }, el("table", { class: "grid" }, head, body)),
     grid.rows.length > FIRST_ROWS && moreButton(`Show all ${grid.rows.length} tasks`, rest),
   ];
+}
+
+function legendView(grids) {
+  const cells = grids.flatMap((grid) => grid.rows).flatMap((row) => row.cells);
+  return el("p", { class: "hint" },
+    "Each square is one repetition. Choose one to read its transcript.",
+    cells.some(({ score }) => score > 0 && score < 1) && " A number is a partial score.",
+    cells.some(({ score }) => score === null) && " A question mark is a lost cell.",
+    cells.some(({ stored }) => stored) && " A dashed square comes from an earlier run.");
 }
 
 function diffView(lines) {
@@ -59,10 +68,8 @@ function diffView(lines) {
 
 subjects.forEach(({ grids, diff }, index) => {
   const section = document.getElementById(`subject-${index}`);
-  const legend = "Each square is one repetition: choose it to read the transcripts. " +
-    "A number is a partial score, ? is a lost cell, and a dashed square comes from an earlier run.";
   const fill = () => section.append(el("div", {},
-    grids.map(gridView), grids.length > 0 && el("p", { class: "hint" }, legend), diff.length > 0 && diffView(diff)));
+    grids.map(gridView), grids.length > 0 && legendView(grids), diff.length > 0 && diffView(diff)));
   if (section.open) fill();
   else section.addEventListener("toggle", fill, { once: true });
 });
