@@ -98,6 +98,12 @@ class Evals:
                     declared[folder].add(self._home(path))
             if not owners and (folder_alone := self._only_skill(path)):
                 placed[folder_alone].add(self._home(path))
+        for name in self.tree.children("evals"):
+            # The place says enough here, whatever the files are called.
+            if not self._files_in(path := f"evals/{name}") and not inside(path, off_limits):
+                home, owners = self._by_place(path)
+                for folder in owners:
+                    placed[folder].add(home)
         return placed, declared
 
     def _by_place(self, path: str) -> tuple[str, list[str]]:

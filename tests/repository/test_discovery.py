@@ -71,6 +71,8 @@ def test_repeated_names_keep_their_ids_when_another_arrives(repo):
         ("skills/a/benchmark/evals.json", "", "skills/a/benchmark"),
         ("skills/a/evals.json", "", "skills/a/evals.json"),
         ("evals/a/eval.yaml", "", "evals/a"),
+        ("evals/a/questions.json", "", "evals/a"),
+        ("evals/a.json", "", "evals/a.json"),
         ("evals/a.eval.yaml", "", "evals/a.eval.yaml"),
         ("evals/a/cases/b/case.yaml", "", "evals/a"),
         ("testing/a/evals/evals.json", "", "testing/a"),
