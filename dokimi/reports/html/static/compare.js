@@ -35,13 +35,13 @@ function transcriptOf(cell) {
   }
   const steps = (cell?.failed ?? []).map((title) => ({ kind: "failed", title, body: "" }));
   if (cell?.said) steps.push({ kind: "assistant", title: "", body: cell.said });
-  return { steps, missing: true, notice: "This run holds no transcript of this cell." };
+  return { steps, notice: "This run holds no transcript of this cell." };
 }
 
 const isCheck = ({ kind }) => kind === "passed" || kind === "failed";
 
 function linesOf(transcript) {
-  if (transcript.missing) return null;
+  if (transcript.notice) return null; // What a missing or shortened transcript lacks says nothing.
   return new Set(transcript.steps.filter((step) => !isCheck(step)).flatMap((step) => step.body.split("\n")));
 }
 
