@@ -79,12 +79,12 @@ class _Agent:
                 return stop_at(limit)
             self.messages.append(reply.message)
             calls = reply.message.calls
-            if not calls or reply.stop in ("refusal", "context"):
+            if not calls or reply.stop not in ("end", "tools"):
                 return "end" if reply.stop == "tools" else reply.stop
             for call in calls:
                 if self.seconds >= job.timeout:
                     return "time"
-                self.messages.append(self._answer(call, cut=reply.stop == "length" and call is calls[-1]))
+                self.messages.append(self._answer(call))
                 if job.route_to in self.desk.seen.loaded:
                     return "routed"
             if self.seconds >= job.timeout:
@@ -109,12 +109,10 @@ class _Agent:
         parts += [f"The project's instructions, from {key}:\n\n{text}" for text, key in guidance.items()]
         return "\n\n".join(parts)
 
-    def _answer(self, call: ToolCall, cut: bool) -> Message:
+    def _answer(self, call: ToolCall) -> Message:
         stage = self.desk.stage
         started, failed = time.monotonic() - stage.setup_seconds, True
         try:
-            if cut:
-                raise ToolError("Your reply reached its length limit in this call. Do it in smaller steps.")
             text, failed = self._perform(call), False
         except ToolError as error:
             text = str(error)

@@ -59,7 +59,7 @@ class Bubblewrap:
 
     def start(self, command: Command) -> AbstractContextManager[Process]:
         argv = list(self._system)
-        for name in ("hosts", "passwd", "group"):
+        for name in ("hosts", "passwd", "group", "nsswitch.conf"):
             argv += ["--ro-bind", str(Path(__file__).with_name("etc") / name), f"/etc/{name}"]
         if command.environment.network:
             argv += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
