@@ -5,6 +5,8 @@ from typing import Literal, dataclass_transform
 
 import msgspec
 
+from dokimi.errors import DokimiError
+
 ArmName = Literal["none", "approved", "candidate"]
 
 _canonical = msgspec.json.Encoder(order="deterministic")
@@ -42,6 +44,10 @@ class Problem(Record):
     message: str
     exit_code: int = 5
     field: str | None = None
+
+
+def problem_of(error: DokimiError) -> Problem:
+    return Problem(error.code, error.message, int(error.exit_code), error.field)
 
 
 def digest(*parts: object) -> str:

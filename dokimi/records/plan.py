@@ -2,7 +2,10 @@
 
 from typing import Literal
 
-from dokimi.records.base import ArmName, Document, Finding, Record
+import msgspec
+from msgspec.structs import replace
+
+from dokimi.records.base import ArmName, Document, Finding, Record, digest
 from dokimi.records.cells import BlockKind, Cell
 from dokimi.records.chat import ModelSpec
 from dokimi.records.config import Policy
@@ -34,8 +37,21 @@ class Block(Record):
     """Keys of `Plan.arms`."""
     reference: ArmName | None
     """The arm that the candidate is gated against. Without one the block is only reported."""
+    route_to: dict[ArmName, str] = {}
+    """In a routing block, the name of the skill in question in each arm."""
     given: list[Cell] = []
     """Cells that the plan brings, from a baseline or an earlier result."""
+
+
+class Forecast(Record):
+    """For a harmless edit with nothing in the cell store."""
+
+    cells: int = 0
+    usd: float = 0.0
+    least_usd: float = 0.0
+    """The price of the quickest possible verdict."""
+    seconds: float = 0.0
+    least_cells: int = 0
 
 
 class Skipped(Record):
@@ -65,6 +81,9 @@ class SubjectPlan(Record):
     tasks: int = 0
     """The size of its suite, of which the blocks may hold only a part."""
     trigger_queries: int = 0
+    neighbour_of: list[str] = []
+    """It is unchanged, and is here because these skills could take its queries."""
+    forecast: Forecast = Forecast()
     changed: list[str] = []
     """Changed files that the agent could read, as keys of the candidate arm."""
     diff: str = ""
@@ -108,16 +127,6 @@ class Settings(Record):
     allow_unsupported: bool = False
 
 
-class Forecast(Record):
-    """For a harmless edit with nothing in the cell store."""
-
-    cells: int = 0
-    usd: float = 0.0
-    least_usd: float = 0.0
-    """The price of the quickest possible verdict."""
-    seconds: float = 0.0
-
-
 class Plan(Document, tag="plan.v1"):
     hash: str
     """Covers the rest of the plan. Every later file carries it."""
@@ -140,3 +149,11 @@ class Plan(Document, tag="plan.v1"):
     notes: list[str] = []
     argv: list[str] = []
     """The flags that choose this comparison, for suggesting the next command."""
+
+    def content_hash(self) -> str:
+        return digest(replace(self, hash=""))
+
+    def hashed(self) -> "Plan":
+        """As another process would read it (1 is then 1.0), so that both derive the same keys from it."""
+        plan = msgspec.json.decode(msgspec.json.encode(self), type=Plan)
+        return replace(plan, hash=plan.content_hash())

@@ -1,10 +1,15 @@
 """result.v1: the cells that a run drew. Every verdict is computed from these."""
 
+import secrets
+import time
 from typing import Literal
 
 from dokimi.records.base import Document, Problem
 from dokimi.records.cells import Cell
 from dokimi.records.chat import Usage
+from dokimi.records.plan import Plan
+
+Origin = Literal["local", "github", "forgejo"]
 
 
 class Result(Document, tag="result.v1"):
@@ -19,5 +24,13 @@ class Result(Document, tag="result.v1"):
     cells: list[Cell]
     harness_version: str = ""
     grader_version: str = ""
-    origin: Literal["local", "github", "forgejo"] = "local"
+    origin: Origin = "local"
     error: Problem | None = None
+
+
+def empty_result(plan: Plan, origin: Origin) -> Result:
+    """The result of a run that has drawn nothing: only the cells that its plan brings."""
+    now = int(time.time())
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{secrets.token_hex(3)}"
+    given = [cell for subject in plan.subjects for block in subject.blocks for cell in block.given]
+    return Result(plan.hash, run_id, "complete", now, 0.0, Usage(), given, origin=origin)

@@ -8,6 +8,8 @@ from dokimi.records.plan import Verdict
 
 Outcome = Literal["pass", "fail", "open", "blind"]
 """`open`: the evidence does not decide yet. `blind`: the suite could not have shown a drop."""
+Flag = Literal["collapsed", "suspect", "worse", "saturated", "unexpected_pass"]
+"""`suspect`: a large drop, neither confirmed nor cleared. `saturated`: full marks in every arm."""
 
 
 class Interval(Record):
@@ -38,8 +40,7 @@ class Example(Record):
 class TaskRow(Record):
     task: str
     arms: dict[ArmName, Tally]
-    flag: Literal["collapsed", "suspect", "worse", "saturated", "unexpected_pass"] | None = None
-    """`suspect`: a large drop, neither confirmed nor cleared. `saturated`: full marks in every arm."""
+    flag: Flag | None = None
     example: Example | None = None
 
 

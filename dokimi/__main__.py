@@ -1,0 +1,5 @@
+import sys
+
+from dokimi.cli import main
+
+sys.exit(main())

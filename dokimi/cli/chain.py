@@ -1,0 +1,80 @@
+"""The one runner: it takes a command through its verbs, and turns their outputs into one."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from dokimi.cli.arguments import parse
+from dokimi.cli.flows import FLOWS, verbs_of
+from dokimi.errors import DokimiError, worst
+from dokimi.options import Options
+from dokimi.records.output import CliOutput, ErrorOutput, failed
+from dokimi.reports.text import log
+from dokimi.verbs import VERBS
+
+
+@dataclass(frozen=True)
+class Step:
+    verb: str
+    options: Options
+    speaks: bool
+    """It is the verb whose words the user reads."""
+    refusal: ErrorOutput | None = None
+    refusal_code: int = 0
+    """Why an earlier verb of the flow could not do its work, and with which exit code."""
+
+
+Execute = Callable[[Step], CliOutput]
+
+
+class Chain:
+    def __init__(self, command: str, arguments: Sequence[str]) -> None:
+        self._command = command
+        self._outputs: list[CliOutput] = []
+        self._waiting: list[str] = []
+        try:
+            self._options = parse(command, arguments)
+        except DokimiError as error:
+            self._options = Options(json="--json" in arguments)
+            self._outputs.append(failed(error))
+            return
+        if command == "run" and self._options.subject and not self._options.flow:
+            command = "measure"
+        if command in FLOWS:
+            self._options = replace(self._options, flow=command)
+        self._waiting = list(verbs_of(command))
+
+    @property
+    def next_verb(self) -> str | None:
+        return self._waiting[0] if self._waiting else None
+
+    def advance(self, execute: Execute) -> None:
+        """Runs the next verb."""
+        verb = self._waiting.pop(0)
+        step = Step(verb, self._options, speaks=not self._waiting and not self._options.json)
+        if refused := next((each for each in self._outputs if each["status"] == "error"), None):
+            step = replace(step, refusal=refused["error"], refusal_code=refused["exit_code"])
+        try:
+            output = execute(step)
+        except DokimiError as error:
+            output = failed(error)
+        self._outputs.append(output)
+        if output["status"] == "error":
+            self._waiting = [name for name in self._waiting if VERBS[name].always]
+
+    def finish(self) -> int:
+        """Prints what is left to print, and gives the exit code."""
+        output = self._outputs[-1].copy()
+        output["command"] = self._command
+        output["exit_code"] = int(worst(each["exit_code"] for each in self._outputs))
+        output["artifacts"] = {key: path for each in self._outputs for key, path in each["artifacts"].items()}
+        refused = next((each for each in self._outputs if each["status"] == "error"), None)
+        if refused and refused["error"]:
+            output["status"], output["error"] = "error", refused["error"]
+            if refused["exit_code"] == output["exit_code"]:
+                output["verdict"] = refused["verdict"]
+            log(f"dokimi: {refused['error']['code']}: {refused['error']['message']}")
+        if self._options.json:
+            # The runner of GitHub Actions obeys ##[command] anywhere in a line.
+            print(json.dumps(output).replace("##[", "#\\u0023["), flush=True)
+        return output["exit_code"]

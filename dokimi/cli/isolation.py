@@ -1,0 +1,99 @@
+"""What each verb's session is given: its dependencies and its secrets, and nothing else."""
+
+import json
+import os
+import pickle
+import re
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dokimi.cli.chain import Step
+from dokimi.cli.environments import python_for
+from dokimi.errors import InfraError
+from dokimi.models import providers
+from dokimi.places import out_dir
+from dokimi.records.output import CliOutput
+from dokimi.verbs import VERBS
+
+_PUBLIC = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CI|TERM|COLORTERM|NO_COLOR|COLUMNS|LINES|XDG_\w+"
+    r"|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
+    r"|DOCKER_(HOST|CONTEXT|CONFIG)|CONTAINERS?_(HOST|CONF|STORAGE_CONF)"
+    r"|GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|(AUTHOR|COMMITTER)_\w+|SSL_CAINFO|CEILING_DIRECTORIES)"
+    r"|(GITHUB|FORGEJO|RUNNER|DOKIMI)_(?!\w*(TOKEN|KEY|SECRET|GATEWAY))\w+"
+)
+_INSTALLER = re.compile(r"(UV|PIP)_\w+")
+_SECRETS = {
+    "github": re.compile(
+        r"(GITHUB|GH)_TOKEN|SSH_AUTH_SOCK|GIT_(SSH\w*|ASKPASS|CONFIG_\w+)|DOKIMI_(TOKEN|SIGNING_KEY)"
+    ),
+    "server": re.compile(r"DOKIMI_TOKEN"),
+}
+
+
+@dataclass(frozen=True)
+class Needs:
+    groups: list[str]
+    secrets: dict[str, str] = field(default_factory=dict)
+
+
+def _variables(names: re.Pattern[str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if names.fullmatch(name)}
+
+
+def _planned_providers(step: Step) -> list[str]:
+    try:
+        named = json.loads((out_dir(step.options) / "plan.json").read_bytes())["providers"]
+        return [name for name in providers.PROVIDERS if name in named]
+    except (OSError, ValueError, LookupError, TypeError):
+        return []  # The verb itself says what is wrong with the plan.
+
+
+def needs_of(step: Step) -> Needs:
+    """Missing credentials are found here, before any SDK is installed."""
+    verb = VERBS[step.verb]
+    if verb.secrets == "none":
+        return Needs(list(verb.groups))
+    if verb.secrets != "models":
+        return Needs(list(verb.groups), _variables(_SECRETS[verb.secrets]))
+    names = _planned_providers(step)
+    if not names:
+        return Needs(list(verb.groups))
+    providers.require(names, os.environ)
+    groups = {*verb.groups, *(providers.PROVIDERS[name].group for name in names)}
+    return Needs(sorted(groups), providers.secrets(names, os.environ))
+
+
+def run_isolated(step: Step) -> CliOutput:
+    """Runs a verb in its own environment. `-I` keeps the repository's modules off its path."""
+    needs = needs_of(step)
+    public = _variables(_PUBLIC)
+    env = public | needs.secrets
+    if VERBS[step.verb].secrets != "models":
+        env["DOKIMI_PROVIDERS"] = ",".join(providers.available(os.environ))
+    try:
+        python = python_for(needs.groups, public | _variables(_INSTALLER))
+        with tempfile.NamedTemporaryFile(prefix="dokimi-step-") as exchange:
+            Path(exchange.name).write_bytes(pickle.dumps(step))
+            command = [str(python), "-I", "-m", "dokimi.cli.step", exchange.name, str(os.getpid())]
+            code = wait(subprocess.Popen(command, env=env))
+            if code:
+                raise InfraError("verb_crashed", f"The {step.verb} verb ended with status {code}.")
+            output: CliOutput = pickle.loads(exchange.read())
+    except OSError as error:
+        raise InfraError("os_error", f"Could not start the {step.verb} verb: {error}") from error
+    return output
+
+
+def wait(child: subprocess.Popen[bytes]) -> int:
+    """Ctrl-C reaches the child by itself, and a request to stop is passed on. The child then winds up."""
+    on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+    on_terminate = signal.signal(signal.SIGTERM, lambda *_: child.send_signal(signal.SIGINT))
+    try:
+        return child.wait()
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+        signal.signal(signal.SIGTERM, on_terminate)

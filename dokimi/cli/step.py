@@ -1,0 +1,80 @@
+"""Runs verbs in this process, and is the one place where their errors are caught."""
+
+import gc
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Self
+
+from dokimi.cli.chain import Step
+from dokimi.cli.environments import installed
+from dokimi.cli.isolation import needs_of, run_isolated
+from dokimi.errors import DokimiError, Exit, InfraError
+from dokimi.records.base import Problem, problem_of
+from dokimi.records.output import CliOutput, failed
+from dokimi.redaction import scrub
+from dokimi.reports.text import log
+from dokimi.verbs.context import Context
+
+
+class Process(ExitStack):
+    """Its verbs share one context, so the repository is read once."""
+
+    _context: Context | None = None
+
+    def __enter__(self) -> Self:
+        # Nearly all that a verb allocates lives until it ends, so frequent collection finds nothing.
+        gc.set_threshold(50_000)
+        return self
+
+    def execute(self, step: Step) -> CliOutput:
+        """Hands the verb to its session only if its dependencies are not installed here."""
+        needs = needs_of(step)
+        return self.run(step) if installed(needs.groups) else run_isolated(step)
+
+    def run(self, step: Step) -> CliOutput:
+        context = self._context = self._context or self.enter_context(Context(step.options))
+        context.speaks = step.speaks
+        error: DokimiError
+        try:
+            if step.refusal:
+                context.out.keep_error(Problem(exit_code=step.refusal_code, **step.refusal))
+            output: CliOutput = import_module(f"dokimi.verbs.{step.verb}").main(context)
+        except DokimiError as raised:
+            error = raised
+        except KeyboardInterrupt:
+            error = InfraError("interrupted", "Interrupted. Run the same command again to go on.")
+        except OSError as raised:
+            error = InfraError("os_error", str(raised))
+        except Exception as raised:
+            for line in traceback.format_exc().splitlines():
+                log(line)
+            error = InfraError("internal_error", f"A fault in dokimi's {step.verb} verb: {raised!r}")
+        else:
+            return output
+        error.message = scrub(error.message)
+        with suppress(DokimiError, OSError):
+            if step.options.flow or not (context.out / "verdict").exists():
+                context.out.keep_error(problem_of(error))
+        return failed(error)
+
+
+def _end_with(parent: int) -> None:
+    """A verb whose runner was killed must not go on spending."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(Exit.INFRA)
+
+
+if __name__ == "__main__":
+    # A session's process: the parent left the step in this private file, and reads the output from it.
+    exchange = Path(sys.argv[1])
+    threading.Thread(target=_end_with, args=[int(sys.argv[2])], daemon=True).start()
+    with Process() as process:
+        exchange.write_bytes(pickle.dumps(process.run(pickle.loads(exchange.read_bytes()))))

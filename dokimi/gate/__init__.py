@@ -1,0 +1,1 @@
+"""From cells to verdicts. Everything here is computed from a plan and a result, with no I/O."""

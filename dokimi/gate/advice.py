@@ -1,0 +1,48 @@
+"""The command that a person would want to run next."""
+
+import math
+from collections.abc import Sequence
+
+from dokimi.records.plan import Plan, Verdict
+from dokimi.records.result import Result
+from dokimi.records.verdict import Next, SubjectVerdict
+
+
+def _command(plan: Plan, *added: str, without: Sequence[str] = ()) -> list[str]:
+    """The planned command, in which the added flags take the place of those that it had."""
+    dropped = {*without, *(word for word in added if word.startswith("--"))}
+    before = ["", *plan.argv]
+    kept = [word for previous, word in zip(before, plan.argv, strict=False) if not {word, previous} & dropped]
+    return ["dokimi", plan.flow, *kept, *added]
+
+
+def next_steps(
+    plan: Plan, result: Result, verdict: Verdict, subjects: Sequence[SubjectVerdict]
+) -> list[Next]:
+    measured = [each for subject in subjects for each in subject.measurements]
+    unfinished = [each for each in measured if each.outcome == "open"]
+    if verdict == "pending":
+        return [Next(_command(plan), "Measure the change on a model.")]
+    if verdict == "infra_error":
+        return [Next(_command(plan), "Once the cause is mended, this goes on from the finished cells.")]
+    if verdict == "fail":
+        narrowed = ("--subject", subjects[0].id) if len(subjects) > 1 else ()
+        if any(each.neighbour_of for each in plan.subjects):
+            narrowed = ()
+        return [Next(_command(plan, *narrowed), "Check again after mending it.")]
+    if unfinished and result.status in ("capped", "unaffordable"):
+        price = math.ceil(200 * sum(each.finish_usd for each in unfinished) + 1) / 100
+        cap = f"{max(plan.settings.max_usd, price):g}"
+        why = "Go on from the finished cells. A cap in the config must allow this much too."
+        return [Next(_command(plan, "--max-usd", cap), why)]
+    if unfinished:
+        reps = str(max(2 * each.rounds + each.finish_cells // len(each.tasks) for each in unfinished) + 1)
+        return [Next(_command(plan, "--max-reps", reps), "Draw more repetitions; finished cells are free.")]
+    skipped = any(skip.gating for each in plan.subjects for skip in each.not_run)
+    if verdict == "inconclusive" and skipped and not plan.settings.allow_unsupported:
+        return [Next(_command(plan, "--allow-unsupported"), "Get a verdict from the tasks that can be run.")]
+    if verdict == "pass" and plan.settings.depth == "smoke":
+        points = round(100 * plan.policy.max_regression.full)
+        why = f"Rule out a drop of {points} points too, on all tasks; finished cells are free."
+        return [Next(_command(plan, "--plan", "full", without=["--max-reps"]), why)]
+    return []

@@ -1,0 +1,69 @@
+"""What a plan will cost and how long it will take, before anything is spent."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+
+from dokimi import graders, stats
+from dokimi.gate.sheets import rule_of, ungated_draws
+from dokimi.models.money import cost
+from dokimi.records.chat import ModelSpec, Usage
+from dokimi.records.plan import Block, Forecast, Settings
+from dokimi.records.subjects import Arm
+from dokimi.records.tasks import Task
+
+_BYTES_A_TOKEN = 4
+_ANSWER_TOKENS = 400
+_RULING_TOKENS = 80
+_SECONDS_A_CALL = 10
+_AGENTS = {"prompt": (1, 0), "builtin": (3, 900)}
+"""The calls of a usual cell, and the tokens of the harness's own prompt and tools."""
+_OTHER_AGENT = (5, 15_000)
+_CHEAPEST = 0.5
+"""The least price of a verdict counts on cells that cost this share of the usual."""
+
+
+def _cell_usd(task: Task, arm: Arm, model: ModelSpec, settings: Settings) -> float:
+    calls, own_tokens = _AGENTS.get(settings.harness, _OTHER_AGENT)
+    routing = task.trigger is not None
+    shown = sum(len(skill.description) for skill in arm.skills)
+    if not routing:
+        shown += sum(len(file.text or "") for file in arm.library.values())
+    context = own_tokens + (len(task.prompt) + shown) // _BYTES_A_TOKEN
+    turns = 1 if routing else calls
+    usage = Usage(input=context, cache_read=context * (turns - 1), output=_ANSWER_TOKENS * (1 + turns) // 2)
+    usd = cost(model.price, usage) if model.price else 0.0
+    if settings.judge and settings.judge.price and graders.needs_judge(task):
+        seen = 2 * _ANSWER_TOKENS + (len(task.prompt) + len(task.reference)) // _BYTES_A_TOKEN
+        usd += cost(settings.judge.price, Usage(seen, _RULING_TOKENS * max(1, len(task.assertions))))
+    return min(usd, settings.cell_max_usd)
+
+
+def forecast(blocks: Iterable[Block], arms: Mapping[str, Arm], settings: Settings) -> Forecast:
+    parts = []
+    for block in blocks:
+        cells, least, waves = len(ungated_draws(block, settings)), 0, 1
+        if block.reference:
+            stored = any(cell.stored for cell in block.given)
+            gated = stats.forecast(len(block.tasks), rule_of(block, settings, 1), stored)
+            cells, least, waves = cells + round(gated.typical), round(gated.least), round(gated.waves)
+        calls = _AGENTS.get(settings.harness, _OTHER_AGENT)[0] + any(map(graders.needs_judge, block.tasks))
+        for model in settings.models:
+            arm = arms[block.arms["candidate"]]
+            price = fmean(_cell_usd(task, arm, model, settings) for task in block.tasks[:200])
+            brought = sum(cell.model == model.id and not cell.stored for cell in block.given)
+            needed, fewest = max(0, cells - brought), max(0, least - brought)
+            seconds = waves * calls * _SECONDS_A_CALL
+            parts.append(Forecast(needed, needed * price, fewest * price * _CHEAPEST, seconds, fewest))
+    return total(parts)
+
+
+def total(parts: Iterable[Forecast]) -> Forecast:
+    """Parts run side by side, so the slowest sets the time."""
+    parts = list(parts)
+    return Forecast(
+        cells=sum(part.cells for part in parts),
+        usd=round(sum(part.usd for part in parts), 6),
+        least_usd=round(sum(part.least_usd for part in parts), 6),
+        seconds=max((part.seconds for part in parts), default=0.0),
+        least_cells=sum(part.least_cells for part in parts),
+    )

@@ -1,0 +1,31 @@
+"""The plan of `measure`: subjects as they stand, against no skill at all."""
+
+from msgspec.structs import replace
+
+from dokimi.errors import InputError
+from dokimi.planning.planner import Planner, outline
+from dokimi.planning.suites import quality, suite_hash
+from dokimi.records.base import ArmName
+from dokimi.records.plan import Plan, Settled, SubjectPlan
+from dokimi.records.subjects import Arm, Subject
+
+
+def plan_measure(planner: Planner) -> Plan:
+    subjects = [against_none(planner, subject) for subject in planner.survey.selected()]
+    if not subjects and not planner.options.allow_empty:
+        raise InputError("empty_selection", f"{planner.survey.git.root} holds no subject to measure.")
+    return planner.seal(subjects)
+
+
+def against_none(planner: Planner, subject: Subject) -> SubjectPlan:
+    snapshot = planner.survey.candidate
+    suite = snapshot.suite(subject)
+    plan = replace(
+        outline(snapshot, subject, suite), skill_sha=snapshot.sha(subject), suite_hash=suite_hash(suite)
+    )
+    tasks = planner.select(quality(suite))
+    if not tasks:
+        return replace(plan, settled=Settled("unmeasured", "It has no tasks to measure it on."))
+    arms: dict[ArmName, Arm] = {"none": Arm(), "candidate": snapshot.arm(subject)}
+    blocks, skipped = planner.task_blocks(tasks, arms, "none")
+    return replace(plan, level="L1", blocks=blocks, not_run=skipped)

@@ -1,0 +1,111 @@
+"""When a name or a description changes: does the agent still pick the right skill from the catalog?"""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from dokimi.errors import InputError
+from dokimi.planning.planner import Planner
+from dokimi.planning.suites import base_suite
+from dokimi.records.base import ArmName
+from dokimi.records.cells import BlockKind
+from dokimi.records.plan import SubjectPlan
+from dokimi.records.subjects import Arm, Subject
+from dokimi.repository.arms import catalog_arm
+from dokimi.repository.neighbours import Catalog
+from dokimi.repository.skills import read_header
+from dokimi.repository.survey import Change, Snapshot, Survey
+
+_BLOCKS: dict[BlockKind, bool] = {"recall": True, "false_triggers": False}
+"""They gate separately, since a gain in one can hide a loss in the other."""
+
+
+def _header(snapshot: Snapshot, subject: Subject | None) -> tuple[str, str] | None:
+    try:
+        skill = subject and read_header(snapshot.tree, subject)
+    except InputError:
+        return None
+    return (skill.name, skill.description) if skill else None
+
+
+def _skills(survey: Survey, snapshot: Snapshot) -> list[Subject]:
+    return [each for each in snapshot.subjects if each.kind == "skill" and survey.in_target(each)]
+
+
+def catalog_of(survey: Survey) -> Catalog:
+    headers = {}
+    for subject in _skills(survey, survey.candidate):
+        with suppress(InputError):
+            headers[subject.id] = read_header(survey.candidate.tree, subject)
+    return Catalog(headers)
+
+
+def with_routing(planner: Planner, subjects: list[SubjectPlan]) -> list[SubjectPlan]:
+    """Adds routing blocks to each skill that is described anew, and adds its neighbours to the plan."""
+    survey = planner.survey
+    described = [
+        change.subject.id
+        for change in survey.affected
+        if change.candidate
+        and change.subject.kind == "skill"
+        and change.subject.id in survey.impact.subjects
+        and _header(survey.approved, change.approved) != _header(survey.candidate, change.candidate)
+    ]
+    if not described:
+        return subjects
+    catalog = catalog_of(survey)
+    rivals = defaultdict(list)
+    for key in described:
+        for neighbour, _ in catalog.nearest(key):
+            rivals[neighbour].append(key)
+
+    plans = {plan.id: plan for plan in subjects}
+    for key in described:
+        plans[key] = replace(plans[key], findings=plans[key].findings + catalog.collisions(key))
+    routing = _Routing(planner)
+    for change in survey.changes:
+        subject = change.subject
+        if change.candidate and (subject.id in described or subject.id in rivals):
+            bystander = SubjectPlan(
+                subject.id, subject.kind, subject.name, subject.path, neighbour_of=rivals.get(subject.id, [])
+            )
+            plan = routing.add_to(plans.get(subject.id, bystander), change)
+            if plan is not bystander:
+                plans[subject.id] = plan
+    return list(plans.values())
+
+
+class _Routing:
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+
+    @cached_property
+    def _catalogs(self) -> dict[ArmName, Arm]:
+        survey = self._planner.survey
+        return {
+            "approved": catalog_arm(survey.approved.tree, _skills(survey, survey.approved)),
+            "candidate": catalog_arm(survey.candidate.tree, _skills(survey, survey.candidate)),
+        }
+
+    def add_to(self, plan: SubjectPlan, change: Change) -> SubjectPlan:
+        planner, survey = self._planner, self._planner.survey
+        before, after = _header(survey.approved, change.approved), _header(survey.candidate, change.candidate)
+        queries = [task for task in base_suite(survey, change).tasks if task.trigger is not None]
+        if not queries and not plan.neighbour_of:
+            queries = [
+                task for task in survey.candidate.suite(change.subject).tasks if task.trigger is not None
+            ]
+        if not queries or after is None:
+            return plan
+        # A new skill was never triggered before, rightly or wrongly, so its own routing is only reported.
+        names: dict[ArmName, str] = {"candidate": after[0], **({"approved": before[0]} if before else {})}
+        arms = {arm: self._catalogs[arm] for arm in names}
+        for kind, wanted in _BLOCKS.items():
+            tasks = planner.select([task for task in queries if task.trigger is wanted])
+            blocks, skipped = planner.blocks(kind, tasks, arms, "approved" if before else None)
+            blocks = [replace(block, route_to=names) for block in blocks]
+            plan = replace(plan, blocks=plan.blocks + blocks, not_run=plan.not_run + skipped)
+        level = "L2" if before and plan.level == "L0" else plan.level
+        return replace(plan, level=level, trigger_queries=len(queries))

@@ -1,0 +1,38 @@
+"""Which suite counts, and when two suites or tasks are the same."""
+
+from msgspec.structs import replace
+
+from dokimi.errors import InputError
+from dokimi.records.base import digest
+from dokimi.records.subjects import Subject
+from dokimi.records.tasks import Suite, Task
+from dokimi.repository.survey import Change, Snapshot, Survey
+
+
+def task_hash(task: Task) -> str:
+    """Moving a task to another file, or retagging it, changes nothing that is measured."""
+    return digest(replace(task, source="", tags=[], skills=[]))
+
+
+def suite_hash(suite: Suite) -> str:
+    return digest(sorted(map(task_hash, suite.tasks))) if suite.tasks else ""
+
+
+def quality(suite: Suite) -> list[Task]:
+    """The tasks that are not routing queries."""
+    return [task for task in suite.tasks if task.trigger is None]
+
+
+def readable_suite(snapshot: Snapshot, subject: Subject | None) -> Suite:
+    """An earlier suite that is broken counts as none, or the change that mends it could never be checked."""
+    try:
+        return snapshot.suite(subject) if subject else Suite()
+    except InputError:
+        return Suite()
+
+
+def base_suite(survey: Survey, change: Change) -> Suite:
+    """The suite that gates. A subject that the base ref has dropped keeps that of the merge base."""
+    if change.base:
+        return readable_suite(survey.base, change.base)
+    return readable_suite(survey.approved, change.approved)

@@ -1,0 +1,95 @@
+"""cli_output.v1. It needs only the standard library, since nox prints it with nothing else installed."""
+
+from typing import Literal, TypedDict
+
+from dokimi.errors import DokimiError
+
+
+class ErrorOutput(TypedDict):
+    code: str
+    message: str
+    field: str | None
+
+
+class CostOutput(TypedDict):
+    usd: float
+    cap_usd: float | None
+    calls: int
+
+
+class IntervalOutput(TypedDict):
+    estimate: float
+    low: float
+    high: float
+
+
+class FindingOutput(TypedDict):
+    severity: str
+    code: str
+    message: str
+    path: str
+    line: int
+
+
+class SubjectOutput(TypedDict):
+    id: str
+    path: str
+    verdict: str | None
+    level: str
+    reason: str
+    tasks: int
+    trigger_queries: int
+    cells: int
+    findings: list[FindingOutput]
+    effect: IntervalOutput | None
+    lift: IntervalOutput | None
+
+
+class NextOutput(TypedDict):
+    argv: list[str]
+    why: str
+
+
+class CliOutput(TypedDict):
+    schema: Literal["cli_output.v1"]
+    command: str
+    status: Literal["complete", "incomplete", "error"]
+    """`incomplete`: a run stopped early and kept its cells. `error`: the verb could not do its work."""
+    verdict: str | None
+    exit_code: int
+    error: ErrorOutput | None
+    cost: CostOutput
+    subjects: list[SubjectOutput]
+    artifacts: dict[str, str]
+    next: list[NextOutput]
+
+
+def completed() -> CliOutput:
+    return CliOutput(
+        schema="cli_output.v1",
+        command="",
+        status="complete",
+        verdict=None,
+        exit_code=0,
+        error=None,
+        cost=CostOutput(usd=0, cap_usd=None, calls=0),
+        subjects=[],
+        artifacts={},
+        next=[],
+    )
+
+
+ERROR_VERDICTS: dict[int, Literal["input_error", "invalid", "infra_error"]] = {
+    2: "input_error",
+    4: "invalid",
+    5: "infra_error",
+}
+
+
+def failed(error: DokimiError) -> CliOutput:
+    output = completed()
+    output["status"] = "error"
+    output["verdict"] = ERROR_VERDICTS[error.exit_code]
+    output["exit_code"] = int(error.exit_code)
+    output["error"] = ErrorOutput(code=error.code, message=error.message, field=error.field)
+    return output

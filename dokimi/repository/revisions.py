@@ -1,0 +1,77 @@
+"""Which versions a change is between: the base ref's tip, the merge base and the candidate."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from dokimi.errors import InputError
+from dokimi.repository.git import Git
+
+_LITTER = ("__pycache__", ".DS_Store", ".nox", ".venv", "venv", "node_modules", ".dokimi/out")
+"""Never part of a change while untracked, even where no .gitignore says so."""
+
+
+def commit_of(git: Git, ref: str, flag: str) -> str:
+    if commit := git.commit(ref):
+        return commit
+    raise InputError("unknown_ref", f"{flag} {ref}: no such commit in {git.root}. Is it fetched?", flag)
+
+
+def base_commit(git: Git, ref: str | None) -> str:
+    """The tip of the base ref: the one named, the pull request's base, or the default branch."""
+    if ref:
+        return (
+            git.commit(ref)
+            or git.commit(f"refs/remotes/origin/{ref}")
+            or commit_of(git, ref, "--changed-from")
+        )
+    target = os.environ.get("GITHUB_BASE_REF")
+    for branch in [target] if target else ["HEAD", "main", "master", "trunk", "develop"]:
+        if commit := git.commit(f"refs/remotes/origin/{branch}") or git.commit(f"refs/heads/{branch}"):
+            return commit
+    raise InputError(
+        "no_base",
+        f"{git.root} has no default branch to compare with. Commit to main, or pass --changed-from REF.",
+        "--changed-from",
+    )
+
+
+def merge_base(git: Git, base: str, head: str) -> str:
+    if found := git.attempt("merge-base", base, head).stdout.decode().strip():
+        return found
+    raise InputError(
+        "no_merge_base",
+        f"{base[:12]} and {head[:12]} share no history. In a shallow clone, run `git fetch --unshallow`.",
+        "--changed-from",
+    )
+
+
+def working_tree(git: Git, own_folders: Iterable[Path]) -> str:
+    """Writes the working tree, with its uncommitted edits, as a tree object. The index stays as it is."""
+    inner = [each.relative_to(git.root) for each in own_folders if git.root in each.parents]
+    excluded = [
+        *(name if "/" not in name else f"/{name}" for name in _LITTER),
+        *(f"/{each}" for each in inner),
+    ]
+    with tempfile.TemporaryDirectory(prefix="dokimi-index-") as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        if (index := git.path_of("index")).exists():
+            shutil.copy2(index, env["GIT_INDEX_FILE"])
+        listing = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        if changed := git.attempt(*listing, *(f"--exclude={each}" for each in excluded), env=env).stdout:
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            git.run(*update, stdin=changed, env=env)
+        return git.run("write-tree", env=env)
+
+
+def branch_name(git: Git) -> str | None:
+    """CI checks out a detached HEAD, so there the branch comes from the environment."""
+    if named := os.environ.get("DOKIMI_BRANCH"):
+        return named
+    if attached := git.attempt("symbolic-ref", "--quiet", "--short", "HEAD").stdout:
+        return attached.decode(errors="replace").strip()
+    ref = os.environ.get("GITHUB_REF", "")
+    pushed = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+    return os.environ.get("GITHUB_HEAD_REF") or pushed

@@ -1,0 +1,96 @@
+"""Fills one order: from the store where it can, and from the agent and the graders where it must."""
+
+import threading
+from collections.abc import Mapping
+from typing import BinaryIO
+
+import msgspec
+
+from dokimi.errors import FatalError, InfraError
+from dokimi.records.base import Problem, digest, problem_of
+from dokimi.records.cells import Cell, Grade, Trace
+from dokimi.records.subjects import Arm
+from dokimi.scheduler.agent import Agent
+from dokimi.scheduler.contest import Order
+from dokimi.scheduler.store import Saved, Store
+
+_SAID = 400
+
+
+class Drawer:
+    def __init__(self, arms: Mapping[str, Arm], agent: Agent, store: Store, traces: BinaryIO) -> None:
+        self._arms, self._agent, self._store, self._traces = arms, agent, store, traces
+        self._busy: dict[tuple[int, str, str, int], threading.Lock] = {}
+
+    def draw(self, order: Order) -> Cell:
+        """An error that concerns this cell alone leaves it without a score. Any other is raised."""
+        contest, slot = order.contest, order.slot
+        key = contest.output_key(slot.task, slot.arm)
+        # Two blocks can share an output, as when a change edits only a task's assertions.
+        with self._busy.setdefault((contest.pairing.id, key, slot.arm, slot.rep), threading.Lock()):
+            return self._draw(order, key)
+
+    def _draw(self, order: Order, key: str) -> Cell:
+        contest, slot, store = order.contest, order.slot, self._store
+        block, grade_key = contest.block, contest.grade_key(slot.task)
+        task, route_to = block.tasks[slot.task], block.route_to.get(slot.arm)
+        arm = self._arms[block.arms[slot.arm]]
+        if order.borrowed:
+            saved = store.output_by_id(order.borrowed)
+        else:
+            saved = store.output(contest.pairing, key, slot.arm, slot.rep)
+        grade = store.grade(saved.id, grade_key) if saved else None
+        cached, problem = grade is not None, None
+        try:
+            if saved is None:
+                output = self._agent.perform(task, arm, contest.model, route_to)
+                saved = store.put_output(contest.pairing, key, slot.arm, slot.rep, output)
+            if grade is None:
+                grade = store.put_grade(saved.id, grade_key, self._agent.grade(task, saved.output, route_to))
+        except FatalError:
+            raise
+        except InfraError as error:
+            problem = problem_of(error)
+        return self._cell(order, arm, saved, grade, problem, cached)
+
+    def _cell(
+        self,
+        order: Order,
+        arm: Arm,
+        saved: Saved | None,
+        grade: Grade | None,
+        error: Problem | None,
+        cached: bool,
+    ) -> Cell:
+        contest, slot = order.contest, order.slot
+        name = (contest.subject.id, contest.block.kind, contest.model.id, contest.block.tasks[slot.task].id)
+        stored = order.borrowed is not None
+        if saved is None:
+            return Cell(*name, slot.arm, slot.rep, None, error, stored)
+        output = saved.output
+        trace = digest(name, slot, stored, output, grade)[:20]
+        self._traces.write(msgspec.json.encode(Trace(trace, output, grade)) + b"\n")
+        failed = [check for check in grade.checks if not check.passed] if grade else []
+        route_to = contest.block.route_to.get(slot.arm)
+        expected = [route_to] if route_to else [skill.name for skill in arm.skills]
+        return Cell(
+            *name,
+            arm=slot.arm,
+            rep=slot.rep,
+            score=grade.score if grade else None,
+            error=error,
+            stored=stored,
+            cached=cached,
+            at=saved.at,
+            stop=output.stop,
+            offered=all(skill in output.offered for skill in expected),
+            loaded=output.loaded,
+            read=[path for path in contest.subject.changed if path in output.read],
+            failed=failed,
+            said=output.text[:_SAID] if failed else "",
+            usage=output.usage,
+            judge_usd=grade.usage.usd if grade else 0.0,
+            seconds=round(output.seconds, 3),
+            turns=output.turns,
+            trace=trace,
+        )

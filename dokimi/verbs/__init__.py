@@ -1,0 +1,33 @@
+"""The verbs. Each is a module here with a `main(context)`, and one line in `VERBS`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+COMMON = ("repo", "out_dir", "flow", "json")
+SCOPE = ("target", "config", "changed_from", "head", "subject", "mode", "cache_dir")
+"""The options that say which change is looked at."""
+DESIGN = ("plan", "task", "model", "judge", "harness", "command", "sandbox", "reps", "max_reps")
+LIMITS = ("max_usd", "concurrency", "allow_empty", "allow_unsupported")
+PLANNING = (*SCOPE, *DESIGN, *LIMITS)
+
+
+@dataclass(frozen=True)
+class Verb:
+    help: str
+    options: tuple[str, ...] = ()
+    secrets: Literal["none", "models", "github", "server"] = "none"
+    """What its session may see. A verb that sees `models` also gets the SDKs that the plan needs."""
+    groups: tuple[str, ...] = ()
+    """The dependency groups that it needs beyond the free one."""
+    always: bool = False
+    """It runs even after an earlier verb of the flow has failed."""
+
+
+VERBS = {
+    "validate": Verb("Check skills, suites and config. Free.", (*SCOPE, "self_check", "sandbox")),
+    "plan": Verb("Work out what a change needs measured, and its price. Free.", PLANNING),
+    "run": Verb("Draw and grade cells until the gate decides. Paid.", (*PLANNING, "fresh"), "models"),
+    "compare": Verb("Compute effects, lifts and their intervals. Free."),
+    "gate": Verb("Give the verdict, as the exit code. Free."),
+    "report": Verb("Write the summary, the JUnit file and the HTML report. Free.", always=True),
+}

@@ -1,0 +1,23 @@
+"""Writes comparison.json."""
+
+from dokimi.records.output import CliOutput
+from dokimi.records.plan import Plan
+from dokimi.records.result import Result
+from dokimi.records.verdict import Comparison
+from dokimi.reports.text import points
+from dokimi.verbs.context import Context
+from dokimi.verbs.outputs import run_output
+
+
+def main(context: Context) -> CliOutput:
+    out = context.out
+    out.clear("comparison")
+    plan, result = out.read(Plan), out.read(Result)
+    out.write(Comparison(plan.hash, context.measurements))
+    for each in context.measurements:
+        for name, interval in (("effect", each.effect), ("lift", each.lift)):
+            if interval:
+                bounds = f"{points(interval.low)} to {points(interval.high)}"
+                where = f"{each.subject}, {each.block}, {each.model}"
+                context.say(f"{where}: {name} {points(interval.estimate)} ({bounds})")
+    return run_output(out, plan, result, context.measurements)

@@ -1,0 +1,20 @@
+"""Writes verdict.json, and exits with the verdict. It trusts nothing but the plan and the cells."""
+
+from dokimi.gate.ruling import rule
+from dokimi.records.output import CliOutput
+from dokimi.records.plan import Plan
+from dokimi.records.result import Result
+from dokimi.verbs.context import Context
+from dokimi.verbs.outputs import run_output
+
+
+def main(context: Context) -> CliOutput:
+    out = context.out
+    out.clear("verdict")
+    plan, result = out.read(Plan), out.read(Result)
+    ruling = rule(plan, result, context.measurements)
+    out.write(ruling)
+    context.say(f"{ruling.verdict}: {ruling.reason}")
+    output = run_output(out, plan, result, ruling=ruling)
+    output["exit_code"] = ruling.exit_code
+    return output

@@ -1,0 +1,90 @@
+"""The static checks. Alone it covers every subject; in a flow, those that the flow is about."""
+
+import os
+
+from msgspec.structs import replace
+
+from dokimi.errors import InputError
+from dokimi.models import providers
+from dokimi.planning.planner import outline
+from dokimi.records.base import Finding
+from dokimi.records.output import CliOutput, completed, failed
+from dokimi.records.plan import Skipped, SubjectPlan
+from dokimi.records.subjects import Subject
+from dokimi.repository.survey import Snapshot, Survey
+from dokimi.verbs.context import Context
+from dokimi.verbs.outputs import subject_output
+
+
+def main(context: Context) -> CliOutput:
+    options = context.options
+    if options.flow:
+        context.out.reset()
+        survey = context.survey
+    else:
+        survey = Survey(context.git, options, compares=False)
+    if options.mode == "run" and not options.flow:
+        providers.require([], os.environ)
+    if survey.compares:
+        subjects = [change.candidate for change in survey.affected if change.candidate]
+    else:
+        subjects = survey.selected()
+    listing = [checked(survey.candidate, subject) for subject in subjects]
+    if options.self_check:
+        listing = [_self_checked(survey, *each) for each in zip(subjects, listing, strict=True)]
+    if context.speaks:
+        from dokimi.reports import terminal
+        from dokimi.reports.listing import subjects_document
+
+        terminal.print_document(subjects_document(listing))
+
+    # A skill that was broken before is no fault of a change that only touches files it shares.
+    blamed = survey.impact.subjects.keys() | survey.impact.suites.keys() if survey.compares else None
+    errors = [
+        finding
+        for each in listing
+        for finding in each.findings
+        if finding.severity == "error" and (blamed is None or each.id in blamed)
+    ]
+    output = failed(_refusal(errors)) if errors else completed()
+    output["subjects"] = [subject_output(each) for each in listing]
+    return output
+
+
+def checked(snapshot: Snapshot, subject: Subject) -> SubjectPlan:
+    """A subject that cannot be read gets that as a finding, so that one fault does not hide the others."""
+    try:
+        suite = snapshot.suite(subject)
+        snapshot.sha(subject)
+        skipped = [Skipped(task.id, task.not_run) for task in suite.tasks if task.not_run]
+        return replace(outline(snapshot, subject, suite), not_run=skipped)
+    except InputError as error:
+        finding = Finding("error", error.code, error.message, error.field or subject.path)
+        return SubjectPlan(subject.id, subject.kind, subject.name, subject.path, findings=[finding])
+
+
+def _self_checked(survey: Survey, subject: Subject, listed: SubjectPlan) -> SubjectPlan:
+    from dokimi import harnesses, sandboxes
+    from dokimi.graders import needs_tools
+    from dokimi.graders.self_check import self_check
+    from dokimi.repository.checkouts import Checkouts
+
+    if any(finding.severity == "error" for finding in listed.findings):
+        return listed
+    tasks = [task for task in survey.candidate.suite(subject).tasks if needs_tools(task) and not task.not_run]
+    requested = survey.options.sandbox or survey.rules.config.plan.sandbox or "auto"
+    name = sandboxes.choose(requested, any(task.environment.image for task in tasks))
+    checkouts, findings = Checkouts(survey.git), []
+    for task in tasks:
+        if why := harnesses.unsupported("builtin", task, name):
+            findings.append(Finding("warning", "not_self_checked", f"Task {task.id}: {why}", task.source))
+        else:
+            findings += self_check(checkouts.expand(task), survey.git.read, sandboxes.open_sandbox(name))
+    return replace(listed, findings=listed.findings + findings)
+
+
+def _refusal(errors: list[Finding]) -> InputError:
+    first = errors[0]
+    where = "" if first.path in first.message else f"{first.path}{f':{first.line}' if first.line else ''}: "
+    more = f" ({len(errors) - 1} more; `dokimi validate` lists them.)" if len(errors) > 1 else ""
+    return InputError(first.code, f"{where}{first.message}{more}", first.path)

@@ -1,0 +1,93 @@
+"""The sessions of dokimi's own checkout. A user's noxfile does not register them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nox
+
+from dokimi.cli.chain import Chain
+from dokimi.cli.environments import LOCK, uv
+from dokimi.cli.isolation import run_isolated
+from dokimi.errors import Exit
+
+__all__: list[str] = []
+
+ROOT = Path(__file__).resolve().parents[1]
+_SKILL = "skills/house-facts/SKILL.md"
+_FACT = "The staging server is called Heron.\n"
+_EDITS = {
+    "regression": ("The staging server is called Falcon.\n", Exit.FAIL),
+    "harmless": (f"The wiki is called Atlas.\n{_FACT}", Exit.PASS),
+}
+
+
+def _plant(repo: Path, edit: str) -> None:
+    def git(*args: str) -> None:
+        identity = ("-c", "user.name=demo", "-c", "user.email=demo@example.invalid")
+        env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
+        subprocess.run(["git", *identity, *args], cwd=repo, env=env, check=True)
+
+    shutil.rmtree(repo, ignore_errors=True)
+    shutil.copytree(ROOT / "examples/skills-repo", repo)
+    git("init", "-q", "-b", "main")
+    git("add", "-A")
+    git("commit", "-q", "-m", "Add the house facts")
+    git("checkout", "-q", "-b", "edit")
+    (repo / _SKILL).write_text((repo / _SKILL).read_text().replace(_FACT, edit))
+    git("commit", "-q", "-a", "-m", "Edit the house facts")
+
+
+@nox.session(venv_backend="none", default=False)
+def demo(session: nox.Session) -> None:
+    """Check a planted regression on the embedded model. `-- --harmless` checks a harmless edit."""
+    variant = "harmless" if "--harmless" in session.posargs else "regression"
+    edit, expected = _EDITS[variant]
+    repo = ROOT / ".nox/demo" / variant
+    _plant(repo, edit)
+    session.log(f"In {repo}, a branch edits {_SKILL}: {edit.splitlines()[0]}")
+    others = [word for word in session.posargs if word != "--harmless"]
+    chain = Chain("pr-check", ["--repo", str(repo), "--changed-from", "main", *others])
+    while chain.next_verb:
+        chain.advance(run_isolated)
+    if (code := chain.finish()) != expected:
+        session.error(f"pr-check exited with {code}, and should have with {expected:d}.")
+    session.log(f"pr-check exited with {code}, as it should for this edit.")
+
+
+def _development(session: nox.Session) -> Path:
+    """The programs of an environment with every extra, at the locked versions."""
+    home, program = ROOT / ".nox/dev", uv(os.environ)
+    session.run(program, "venv", "-q", "--allow-existing", "--python", sys.executable, home)
+    install = ("pip", "install", "-q", "--compile-bytecode", "--python", home / "bin/python")
+    everything = ("--constraints", LOCK.as_uri(), "--all-extras", "-r", "pyproject.toml", "--editable", ".")
+    session.run(program, *install, *everything)
+    session.env["PATH"] = f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return home / "bin"
+
+
+@nox.session(venv_backend="none")
+def tests(session: nox.Session) -> None:
+    """Run ruff, strict mypy and pytest. Arguments go to pytest."""
+    programs = _development(session)
+    session.run(programs / "ruff", "check")
+    session.run(programs / "ruff", "format", "--check")
+    session.run(programs / "mypy")
+    session.run(programs / "pytest", "--numprocesses", "auto", "-q", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
+def generate(session: nox.Session) -> None:
+    """Write the JSON Schemas and the reference pages again."""
+    session.run(_development(session) / "python", "-m", "tools.generate")
+
+
+@nox.session(venv_backend="none", default=False)
+def lock(session: nox.Session) -> None:
+    """Write the lock file again. `-- --upgrade` takes the newest versions."""
+    plain = ("--no-header", "--no-annotate", "--universal", "--python-version", "3.11", "--all-extras")
+    session.run(
+        uv(os.environ), "pip", "compile", "-q", *plain, "pyproject.toml", "-o", LOCK, *session.posargs
+    )

@@ -1,0 +1,1 @@
+from dokimi.sessions.tasks import *  # noqa: F403
