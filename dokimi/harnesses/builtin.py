@@ -43,8 +43,8 @@ def run(job: Job) -> Output:
         stop = agent.work()
         said = [message for message in agent.messages if message.role == "assistant"]
         # What an agent says on its way to an answer that it never reaches is no answer.
-        answered = bool(said) and not said[-1].calls
-        text = next((message.text for message in reversed(said) if message.text), "") if answered else ""
+        finals = said if stop == "end" else [message for message in said[-1:] if not message.calls]
+        text = next((message.text for message in reversed(finals) if message.text), "")
         seen = agent.desk.seen
         return stage.output(
             text, agent.messages, stop, loaded=seen.loaded, read=seen.read, seconds=agent.seconds

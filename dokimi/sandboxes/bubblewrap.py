@@ -41,6 +41,13 @@ class Bubblewrap:
     name = "bubblewrap"
 
     @cached_property
+    def _masked(self) -> set[str]:
+        """Folders of /usr that are not programs. Images often keep a checkout, evals and all, in /usr/src."""
+        paths = (Path("/usr/src"), Path.home().resolve(), Path.cwd())
+        private = [path for path in paths if path.is_relative_to("/usr") and len(path.parts) > 2]
+        return {str(path) for path in private if path.is_dir() and not set(path.parents) & set(private)}
+
+    @cached_property
     def _system(self) -> list[str]:
         """The start of every command line."""
         argv = [shutil.which("bwrap") or "bwrap", *_ISOLATION.split(), "--ro-bind", "/usr", "/usr"]
@@ -51,10 +58,8 @@ class Bubblewrap:
                 argv += ["--ro-bind", str(path), str(path)]
         for path in (path for pattern in _ETC for path in Path("/etc").glob(pattern)):
             argv += ["--ro-bind-try", str(path), str(path)]
-        # Images often keep a checkout, evals and all, in /usr/src.
-        for path in (Path("/usr/src"), Path.home().resolve(), Path.cwd()):
-            if path.is_relative_to("/usr") and len(path.parts) > 2 and path.is_dir():
-                argv += ["--tmpfs", str(path)]
+        for folder in self._masked:
+            argv += ["--tmpfs", folder]
         return [*argv, "--proc", "/proc", "--dev", "/dev"]
 
     def start(self, command: Command) -> AbstractContextManager[Process]:
@@ -65,9 +70,14 @@ class Bubblewrap:
             argv += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
         for mount in command.layers:
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+            if mount.target == "/tmp":
+                argv += ["--bind", str(mount.source), "/dev/shm"]
+        # These are held in memory, where no limit would count what is written to them.
+        for folder in ("/", "/dev", *self._masked - {command.environment.workdir}):
+            argv += ["--remount-ro", folder]
         for name, value in {"PATH": _PATH, **command.variables}.items():
             argv += ["--setenv", name, value]
-        argv += ["--unshare-user", "--uid", "1000", "--gid", "1000", "--remount-ro", "/"]
+        argv += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
         argv += ["--chdir", command.environment.workdir, "--", *limited(command.argv, THREAD_ULIMIT)]
         # bwrap is process 1 in there, so its own environment can be read, --clearenv or not.
         return spawn(argv, env={})

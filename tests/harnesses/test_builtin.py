@@ -164,6 +164,11 @@ def test_a_call_cut_off_at_the_length_limit_is_not_run(cell):
     assert (output.stop, output.written) == ("length", {})
 
 
+@pytest.mark.parametrize(("stop", "text"), [("end", "It is Heron."), ("refusal", "")])
+def test_earlier_words_are_the_answer_only_if_the_agent_finished(cell, stop, text):
+    assert cell(Answer("It is Heron.", [("list_files", {})]), Answer("", stop=stop)).text == text
+
+
 def test_a_long_file_is_read_in_pages(cell):
     lines = [f"{number:099}" for number in range(1, 700)]
     cell(

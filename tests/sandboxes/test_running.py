@@ -9,7 +9,7 @@ import pytest
 
 from dokimi.errors import InfraError
 from dokimi.sandboxes import limits
-from dokimi.sandboxes.base import Mount
+from dokimi.sandboxes.base import Finished, Mount
 from dokimi.sandboxes.workspace import shell
 
 CONTAINER = pytest.param("container", marks=pytest.mark.real)
@@ -78,6 +78,17 @@ def test_a_server_of_ours_is_reached_only_with_network(box, network):
     with socket.create_server(("127.0.0.1", 0)) as server:
         done = box.run(f"echo > /dev/tcp/localhost/{server.getsockname()[1]}", network=network)
     assert (done.code == 0) == network
+
+
+@pytest.mark.parametrize("workdir", ["/root", "/tmp", "/tmp/job", "/home/agent", "/usr/src/app"])
+def test_workdirs_that_tasks_name(box, workdir):
+    if workdir.startswith("/usr/src") and not Path("/usr/src").is_dir():
+        pytest.skip("needs /usr/src")
+    with box.open({"a": "given\n"}, workdir=workdir) as workspace:
+        assert workspace.run(shell("pwd; tee b < a; touch /dev/c 2> /dev/null"), 30) == Finished(
+            1, f"{workdir}\ngiven\n"
+        )
+        assert workspace.changes().written == {"b": b"given\n"}
 
 
 def test_ordinary_programs_work(box):
