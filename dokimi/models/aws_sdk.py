@@ -66,7 +66,6 @@ class Endpoint:
                     read_timeout=seconds,
                     max_pool_connections=_CONNECTIONS,
                     signature_version="bearer" if self._bearer else "v4",
-                    defaults_mode="legacy",  # "auto" would ask the instance metadata service
                 )
                 self._clients[seconds] = self._session.create_client("bedrock-runtime", config=config)  # type: ignore[assignment]
             return self._clients[seconds]
@@ -77,6 +76,7 @@ def _session(env: Mapping[str, str]) -> botocore.session.Session:
     session = botocore.session.Session({"profile": (None, None, env.get("AWS_PROFILE"), None)})
     region = env.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
     session.set_config_variable("region", region)
+    session.set_config_variable("defaults_mode", "legacy")  # "auto" would ask the instance metadata service
     chain = session.get_component("credential_provider")
     chain.remove("iam-role")
     chain.remove("container-role")

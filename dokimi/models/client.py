@@ -56,7 +56,8 @@ class Models:
             )
         with self._lock:
             if spec.id not in self._lines:
-                fixed = self._concurrency or provider(spec.provider).concurrency
+                entry = provider(spec.provider)
+                fixed = 1 if entry.serial else self._concurrency or entry.concurrency
                 lane = Lane(fixed or _START, fixed or _WIDEST, self._halt)
                 self._lines[spec.id] = Line(spec, lambda: _connect(spec), lane, self._wallet, self._halt)
         return MeteredCaller(self._lines[spec.id], max_usd, seconds)
@@ -65,6 +66,9 @@ class Models:
 def _connect(spec: ModelSpec) -> Adapter:
     entry, env = provider(spec.provider), secrets([spec.provider], os.environ)
     require([spec.provider], env)
+    for name, value in env.items():
+        if name.endswith(("_KEY", "_TOKEN")) and not (value.isascii() and value.isprintable()):
+            raise InputError("bad_credentials", f"{name} holds a character that no key has.", name)
     try:
         adapter: Adapter = import_module(f"dokimi.models.{entry.adapter}").connect(spec, env)
     except ModuleNotFoundError as error:

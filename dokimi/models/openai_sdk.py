@@ -85,12 +85,14 @@ class Endpoint:
             if error := msgspec.json.decode(content, type=_Envelope).error:
                 raise _error_within(content, error)
             return msgspec.json.decode(content, type=shape)
+        except openai.OAuthError as error:
+            raise sign_in_failure(error.status_code, error) from None
         except openai.APIStatusError as error:
             raise refusal(error.status_code, error.response.text, error.response.headers) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             raise lost(error) from None
         except openai.OpenAIError as error:
-            raise sign_in_failure(401, error) from None
+            raise sign_in_failure(None, error) from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise unreadable(error) from None
 

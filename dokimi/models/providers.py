@@ -24,6 +24,9 @@ class Provider:
     tools: bool = True
     max_tokens: int = 16_000
     concurrency: int | None = None
+    """Its fixed default. With none, concurrency adapts."""
+    serial: bool = False
+    """It takes one call at a time, whatever the user asks for."""
 
     def sign_in(self, env: Mapping[str, str]) -> tuple[str, ...]:
         """The first way to sign in that `env` has all of, or nothing."""
@@ -116,7 +119,7 @@ PROVIDERS = {
         group="openai", adapter="completions", variables=("OLLAMA_HOST",), max_tokens=4096, concurrency=2
     ),
     "local": Provider(
-        group="local", adapter="embedded", variables=("HF_*",), tools=False, max_tokens=64, concurrency=4
+        group="local", adapter="embedded", variables=("HF_*",), tools=False, max_tokens=512, serial=True
     ),
 }
 
