@@ -22,6 +22,7 @@ FREE = (
     "genai-prices",
     "jinja2",
     "jsonschema",
+    "markupsafe",
     "msgspec",
     "pathspec",
     "platformdirs",

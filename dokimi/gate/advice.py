@@ -23,7 +23,7 @@ def next_steps(
     unfinished = [each for each in measured if each.outcome == "open"]
     if verdict == "pending":
         return [Next(_command(plan), "Measure the change on a model.")]
-    if verdict == "infra_error":
+    if verdict == "infra_error" or result.error:
         return [Next(_command(plan), "Once the cause is mended, this goes on from the finished cells.")]
     if verdict == "fail":
         narrowed = ("--subject", subjects[0].id) if len(subjects) > 1 else ()

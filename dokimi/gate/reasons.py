@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dokimi.gate.sheets import never_graded, too_many_lost
 from dokimi.records.cells import Cell
+from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Block, Plan, Settled, SubjectPlan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Interval, Measurement
@@ -42,8 +43,9 @@ def rule_on(
     if measured.outcome == "fail":
         return Settled("fail", _why_fail(measured))
     if measured.outcome == "open":
-        if result.error and result.error.exit_code == 5:
-            return Settled("infra_error", "The run stopped before a verdict. Its finished cells are kept.")
+        if result.error:
+            why = "The run stopped before a verdict. Its finished cells are kept."
+            return Settled(ERROR_VERDICTS[result.error.exit_code], why)
         return Settled("inconclusive", _why_open(plan, result, subject, measured))
     if subject.kind == "skill" and not block.route_to and not any(cell.loaded for cell in cells):
         why = "The agent loaded the skill in no cell, so the suite could not have shown a drop."

@@ -57,10 +57,12 @@ def _subject_plan(planner: Planner, change: Change) -> SubjectPlan:
 
     proposed, trusted = survey.candidate.suite(subject), base_suite(survey, change)
     suite = trusted if trusted.tasks else proposed
-    approved, candidate = _approved_arm(survey, change), survey.candidate.arm(subject)
+    # Guidance cannot slip out of the comparison by being dropped from the manifest.
+    held = replace(subject, guidance=(change.base or subject).guidance)
+    approved, candidate = _approved_arm(survey, change), survey.candidate.arm(held)
     plan = replace(
         outline(survey.candidate, subject, suite),
-        skill_sha=survey.candidate.sha(subject),
+        skill_sha=survey.candidate.sha(held),
         approved_sha=survey.approved.sha(change.approved) if change.approved and approved else "",
         suite_hash=suite_hash(suite),
     )

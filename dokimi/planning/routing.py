@@ -1,8 +1,10 @@
 """When a name or a description changes: does the agent still pick the right skill from the catalog?"""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -13,11 +15,19 @@ from dokimi.records.base import ArmName
 from dokimi.records.cells import BlockKind
 from dokimi.records.plan import SubjectPlan
 from dokimi.records.subjects import Arm, Subject
+from dokimi.records.tasks import Suite, Task
 from dokimi.repository.arms import catalog_arm
 from dokimi.repository.neighbours import Catalog
 from dokimi.repository.skills import read_header
 from dokimi.repository.survey import Change, Snapshot, Survey
+from dokimi.repository.tree import join
 
+_NEIGHBOURS = 3
+_LOOKED_AT = 8
+_GREEDY = re.compile(
+    r"\b(always|everything|anything|(all|any|every) (user )?(tasks?|requests?|questions?|quer(y|ies)))\b",
+    re.I,
+)
 _BLOCKS: dict[BlockKind, bool] = {"recall": True, "false_triggers": False}
 """They gate separately, since a gain in one can hide a loss in the other."""
 
@@ -57,14 +67,17 @@ def with_routing(planner: Planner, subjects: list[SubjectPlan]) -> list[SubjectP
         return subjects
     catalog = catalog_of(survey)
     rivals = defaultdict(list)
+    changes = {change.subject.id: change for change in survey.changes}
     for key in described:
-        for neighbour, _ in catalog.nearest(key):
+        for neighbour in _at_risk(survey, catalog, key, changes):
             rivals[neighbour].append(key)
 
     plans = {plan.id: plan for plan in subjects}
     for key in described:
-        plans[key] = replace(plans[key], findings=plans[key].findings + catalog.collisions(key))
-    routing = _Routing(planner)
+        path = join(plans[key].path, "SKILL.md")
+        collisions = [replace(finding, path=path) for finding in catalog.collisions(key)]
+        plans[key] = replace(plans[key], findings=plans[key].findings + collisions)
+    routing = _Routing(planner, described)
     for change in survey.changes:
         subject = change.subject
         if change.candidate and (subject.id in described or subject.id in rivals):
@@ -77,26 +90,42 @@ def with_routing(planner: Planner, subjects: list[SubjectPlan]) -> list[SubjectP
     return list(plans.values())
 
 
+def _queries(suite: Suite) -> list[Task]:
+    return [task for task in suite.tasks if task.trigger is not None]
+
+
+def _at_risk(survey: Survey, catalog: Catalog, key: str, changes: dict[str, Change]) -> list[str]:
+    """The nearest skills that have routing queries. A description that claims everything is near them all."""
+    near = [neighbour for neighbour, _ in catalog.nearest(key, _LOOKED_AT)]
+    header = _header(survey.candidate, changes[key].candidate)
+    if header and _GREEDY.search(header[1]):
+        others = (each.id for each in _skills(survey, survey.candidate) if each.suite and each.id != key)
+        near = list(dict.fromkeys([*near, *others]))
+    tested = (each for each in near if _queries(base_suite(survey, changes[each])))
+    return list(islice(tested, _NEIGHBOURS))
+
+
 class _Routing:
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, described: list[str]) -> None:
         self._planner = planner
+        self._described = described
 
     @cached_property
     def _catalogs(self) -> dict[ArmName, Arm]:
         survey = self._planner.survey
-        return {
-            "approved": catalog_arm(survey.approved.tree, _skills(survey, survey.approved)),
-            "candidate": catalog_arm(survey.candidate.tree, _skills(survey, survey.candidate)),
-        }
+        return {"approved": self._catalog(survey.approved), "candidate": self._catalog(survey.candidate)}
+
+    def _catalog(self, snapshot: Snapshot) -> Arm:
+        """Of skills that share a name only the first is offered, so the changed ones come first."""
+        skills = _skills(self._planner.survey, snapshot)
+        return catalog_arm(snapshot.tree, sorted(skills, key=lambda each: each.id not in self._described))
 
     def add_to(self, plan: SubjectPlan, change: Change) -> SubjectPlan:
         planner, survey = self._planner, self._planner.survey
         before, after = _header(survey.approved, change.approved), _header(survey.candidate, change.candidate)
-        queries = [task for task in base_suite(survey, change).tasks if task.trigger is not None]
+        queries = _queries(base_suite(survey, change))
         if not queries and not plan.neighbour_of:
-            queries = [
-                task for task in survey.candidate.suite(change.subject).tasks if task.trigger is not None
-            ]
+            queries = _queries(survey.candidate.suite(change.subject))
         if not queries or after is None:
             return plan
         # A new skill was never triggered before, rightly or wrongly, so its own routing is only reported.

@@ -4,6 +4,7 @@ from dokimi.records.output import CliOutput
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Comparison
+from dokimi.reports.evidence import bounds
 from dokimi.reports.text import points
 from dokimi.verbs.context import Context
 from dokimi.verbs.outputs import run_output
@@ -17,7 +18,6 @@ def main(context: Context) -> CliOutput:
     for each in context.measurements:
         for name, interval in (("effect", each.effect), ("lift", each.lift)):
             if interval:
-                bounds = f"{points(interval.low)} to {points(interval.high)}"
                 where = f"{each.subject}, {each.block}, {each.model}"
-                context.say(f"{where}: {name} {points(interval.estimate)} ({bounds})")
+                context.say(f"{where}: {name} {points(interval.estimate)} ({bounds(interval)})")
     return run_output(out, plan, result, context.measurements)

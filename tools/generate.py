@@ -1,0 +1,80 @@
+"""Writes the JSON Schemas and the reference pages from the declarations that the code itself uses."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+
+import msgspec
+
+from dokimi.cli.flows import COMMANDS, FLOWS, options_of
+from dokimi.options import OPTIONS, flag
+from dokimi.verbs import VERBS
+
+ROOT = Path(__file__).resolve().parents[1]
+SCHEMAS = {
+    "dokimi_config.v1": ("config.Config", "config.yaml"),
+    "policy.v1": ("config.Policy", "policy.yaml"),
+    "suite.v1": ("suite.SuiteFile", "evals.yaml"),
+    "repo_manifest.v1": ("suite.RepoManifest", "repo.yaml"),
+    "plan.v1": ("plan.Plan", "plan.json"),
+    "result.v1": ("result.Result", "result.json"),
+    "trace.v1": ("cells.Trace", "a line of traces.jsonl"),
+    "comparison.v1": ("verdict.Comparison", "comparison.json"),
+    "verdict.v1": ("verdict.Ruling", "verdict.json"),
+    "error.v1": ("base.Problem", "error.json"),
+    "cli_output.v1": ("output.CliOutput", "standard output with `--json`"),
+}
+"""Each format, its record in dokimi.records, and where it is found."""
+
+
+def _schema(record: str) -> str:
+    module, name = record.split(".")
+    kind = getattr(import_module(f"dokimi.records.{module}"), name)
+    schema = msgspec.json.schema(kind, schema_hook=lambda _: {"description": "Any JSON value."})
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=1) + "\n"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _usage(name: str) -> str:
+    option = OPTIONS[name]
+    value = "|".join(option.choices) if option.choices else option.metavar
+    return f"`{value}`" if name == "target" else f"`{flag(name)} {value}`".replace(" `", "`")
+
+
+def _takers(name: str) -> str:
+    verbs = [verb for verb in VERBS if name in options_of(verb)]
+    return "all" if len(verbs) == len(VERBS) else ", ".join(verbs)
+
+
+def _reference() -> str:
+    flows = [[f"`{name}`", flow.help, ", ".join(flow.verbs)] for name, flow in FLOWS.items()]
+    verbs = [[f"`{name}`", COMMANDS[name], verb.secrets] for name, verb in VERBS.items()]
+    options = [[_usage(name), option.help, _takers(name)] for name, option in OPTIONS.items()]
+    schemas = [[f"[{name}](../schemas/{name}.json)", where] for name, (_, where) in SCHEMAS.items()]
+    return "\n".join(
+        [
+            "# Reference\n\n<!-- Written by `nox -s generate`. -->\n",
+            "## Flows\n",
+            _table(["Flow", "Purpose", "Verbs"], flows),
+            "## Verbs\n",
+            _table(["Verb", "Purpose", "Secrets that its session sees"], verbs),
+            "## Options\n\nA flow takes the options of all its verbs.\n",
+            _table(["Option", "Meaning", "Verbs"], options),
+            "## Schemas\n",
+            _table(["Format", "Found in"], schemas),
+        ]
+    )
+
+
+def generated() -> dict[str, str]:
+    schemas = {f"schemas/{name}.json": _schema(record) for name, (record, _) in SCHEMAS.items()}
+    return {**schemas, "docs/reference.md": _reference()}
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        (ROOT / path).write_text(text)
