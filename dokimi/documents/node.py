@@ -103,6 +103,9 @@ class Node:
     def is_list(self) -> bool:
         return isinstance(self.value, list)
 
+    def has_only(self, *keys: str) -> bool:
+        return not isinstance(self.value, dict) or all(key in keys for key in self.value)
+
     def items(self) -> list["Node"]:
         """The items of a list. Anything else stands for a list of one."""
         if isinstance(self.value, list):
@@ -137,8 +140,9 @@ class Node:
             raise self._expected("true or false")
         return flag
 
-    def plain(self) -> object:
-        return plain(self.value)
+    def mapping(self) -> dict[str, object]:
+        """A mapping in plain values."""
+        return {key: plain(node.value) for key, node in self.pairs()}
 
     def convert(self, kind: type[T]) -> T:
         """As one of our own records, in which unknown and repeated keys are mistakes."""

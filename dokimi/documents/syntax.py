@@ -101,7 +101,15 @@ def _json(text: str) -> tuple[object, list[Refused]]:
         raise Refused(f"this is not valid JSON: {cause} (column {error.colno}).", error.lineno) from None
     except UnicodeError:
         raise Refused("a \\u escape in it gives half of a character.") from None
-    return value, duplicates
+    return value, duplicates and (_with_lines(text) or duplicates)
+
+
+def _with_lines(text: str) -> list[Refused]:
+    """The repeated keys of a JSON text, from the parser that knows their lines."""
+    try:
+        return parse_text(_ESCAPED_SURROGATE.sub("?", text), "YAML")[1]
+    except Refused:
+        return []
 
 
 def _toml(text: str) -> object:

@@ -181,6 +181,8 @@ def parse_yaml(text: str) -> tuple[object, list[Refused]]:
         problem = error.problem or ""
         hint = next((f" {hint}" for sign, hint in _HINTS.items() if sign in problem), "")
         line = error.problem_mark.line + 1 if error.problem_mark else 0
+        if "nesting depth" in problem:
+            raise too_deep(line) from None
         if error.context and error.context_mark and error.context_mark.line + 1 != line:
             problem += f" {error.context} that starts on line {error.context_mark.line + 1}"
         raise Refused(f"this is not valid YAML: {problem}.{hint}", line) from None

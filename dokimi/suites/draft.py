@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from dokimi import graders
 from dokimi.documents import Node
 from dokimi.records.files import File, Files
 from dokimi.records.suite import MAX_SECONDS, MAX_TURNS
-from dokimi.records.tasks import Assertion, Environment, Task
+from dokimi.records.tasks import Assertion, Environment, McpServer, Task
 from dokimi.suites import inputs
 from dokimi.suites.reading import Reading
 
@@ -32,7 +34,7 @@ class Draft:
         self.environment = Environment()
         self.timeout: float | None = None
         self.max_turns: int | None = None
-        self.tags = node["tags"].texts() if not node["tags"].is_mapping else []
+        self.tags = _tags(node["tags"])
         self.skills: list[str] = []
         self.trigger: bool | None = None
         self.problems: list[str] = []
@@ -58,8 +60,57 @@ class Draft:
     def cannot_check(self, kind: str) -> None:
         self.unsupported.append(f"the `{kind}` check cannot be run")
 
+    def unknown(self, checks: Node, *known: str) -> None:
+        for key, node in checks.pairs():
+            if node and key not in known:
+                self.cannot_check(key)
+
+    def refuse(self, when: object, reason: str) -> None:
+        if when:
+            self.problems.append(reason)
+
+    @contextmanager
+    def weighing(self, weight: float | None) -> Iterator[None]:
+        """The checks that come from one grader share its weight."""
+        start, unsupported = len(self.assertions), len(self.unsupported)
+        yield
+        added = self.assertions[start:]
+        share = (1.0 if weight is None else weight) / (len(added) or 1)
+        if share < 0:
+            self.unsupported.append("a check has a negative weight")
+        elif share == 0:
+            del self.unsupported[unsupported:]
+        self.assertions[start:] = [replace(assertion, weight=max(share, 0.0)) for assertion in added]
+
+    def at_most(self, kind: str, most: Node) -> None:
+        if most:
+            self.check(Assertion(kind, max=most.number()))
+
+    def exist(self, present: Node, absent: Node) -> None:
+        for paths in (present, absent):
+            for path in paths.texts():
+                self.check(Assertion("file-exists", path=path, negate=paths is absent))
+
+    def tool(self, name: str, pattern: str = "", negate: bool = False, least: float | None = None) -> None:
+        if name.lower() != "skill":
+            self.check(Assertion("tool-call", name, negate=negate, path=pattern, min=least))
+        elif not pattern or self.reading.subject.name in pattern:
+            self.trigger = not negate
+        else:
+            self.expects(pattern)
+
+    def tools(self, required: Node, forbidden: Node) -> None:
+        for names in (required, forbidden):
+            for name in names.texts():
+                self.tool(name, negate=names is forbidden)
+
+    def skill_checks(self, required: Node, forbidden: Node) -> None:
+        for names in (required, forbidden):
+            for name in names.texts():
+                self.expects(name, loaded=names is required)
+
     def expects(self, skill: str, loaded: bool = True) -> None:
-        """A check that a skill is loaded. The subject's own would fail in the `none` arm, so it is routing."""
+        """A check that a skill is loaded. The `none` arm could never pass it, so it is routing."""
         if self.reading.is_subject(skill):
             self.trigger = loaded
         else:
@@ -96,11 +147,32 @@ class Draft:
             self.problems.append(f"the input file {to} would lie outside the workspace")
         return not outside
 
-    def set_up(self, commands: list[str]) -> None:
-        self.environment = replace(self.environment, setup=self.environment.setup + commands)
+    def text_of(self, name: str, roots: list[str]) -> str:
+        path = inputs.find(self.reading, name, roots).get(".")
+        self.refuse(path is None, f"the file {name} does not exist")
+        if path is None:
+            return ""
+        self.reading.inputs.add(path)
+        return self.reading.text(path)
+
+    def hide(self, name: str, script: str) -> None:
+        if self._fits(name if name != "." else "/"):
+            self.hidden[name] = File(text=script, executable=True)
+
+    def set_up(self, commands: list[str], env: Node | None = None) -> None:
+        outer = self.environment
+        self.environment = replace(outer, setup=outer.setup + commands, env=outer.env | _texts(env))
+
+    def serve(self, name: str, server: Node) -> None:
+        """Only a server that is a command can run in the sandbox."""
+        if command := server["command"].texts():
+            added = {name: McpServer(command + server["args"].texts(), _texts(server["env"]))}
+            self.environment = replace(self.environment, mcp=self.environment.mcp | added)
+        else:
+            self.problems.append(f"its MCP server {name} is remote or mocked")
 
     def tasks(self) -> list[Task]:
-        problems = self.problems if self.prompt.strip() else ["it has no prompt", *self.problems]
+        problems = self.problems or ([] if self.prompt.strip() else ["it has no prompt"])
         task = Task(
             id=self.id,
             prompt=self.prompt,
@@ -131,6 +203,22 @@ class Draft:
         return [query]
 
 
+def unrunnable(node: Node, id: str, reason: str) -> Task:
+    """Stands for tasks that could not be read, so that they are not lost in silence."""
+    return Task(id, "", not_run=reason, source=node.origin.path)
+
+
+def _tags(node: Node) -> list[str]:
+    groups = [value for _, value in node.pairs()] if node.is_mapping else [node]
+    return [
+        tag.text() for group in groups for tag in group.items() if tag and not (tag.is_mapping or tag.is_list)
+    ]
+
+
+def _texts(node: Node | None) -> dict[str, str]:
+    return {} if node is None else {name: value.text() for name, value in node.pairs()}
+
+
 def as_query(task: Task, trigger: bool) -> Task:
     return replace(
         task, trigger=trigger, assertions=[], reference="", hidden={}, solution={}, expect_fail=False
@@ -150,7 +238,7 @@ def prose(node: Node) -> str:
     """Any value, as text for the judge."""
     if node.is_list:
         return "\n".join(f"- {prose(item)}" for item in node.items())
-    return json.dumps(node.plain(), ensure_ascii=False, default=str) if node.is_mapping else node.text()
+    return json.dumps(node.mapping(), ensure_ascii=False, default=str) if node.is_mapping else node.text()
 
 
 def seconds(node: Node) -> float | None:

@@ -1,6 +1,7 @@
 """evals.json, in the documented shape and in the many shapes that people have given it."""
 
 import posixpath
+import re
 
 from dokimi.documents import Node
 from dokimi.records.tasks import Assertion, Task
@@ -21,6 +22,16 @@ _RUNNABLE = {
     "contains": "icontains",
     "icontains": "icontains",
 }
+_QUOTED = r"'([^']+)'"
+_SPELT_OUT = {
+    re.compile(f"contains {_QUOTED}"): ("icontains", False),
+    re.compile(f"does not contain {_QUOTED}"): ("icontains", True),
+    re.compile(f"starts with {_QUOTED}"): ("starts-with", False),
+    re.compile(r"matches regex /(.+)/"): ("regex", False),
+    re.compile(r"is valid JSON()"): ("is-json", False),
+}
+_ALTERNATIVES = re.compile(f"contains {_QUOTED}(?: or contains {_QUOTED})+")
+_FOREIGN = ("assert", "graders", "validators", "verifier")
 _PHRASES = {"must_include": False, "must_not_include": True}
 
 
@@ -50,6 +61,7 @@ def read(root: Node, reading: Reading) -> list[Task]:
         draft = Draft(reading, case, name, case.first(*_PROMPT).text())
         draft.skills = case["skills"].texts()
         _criteria(draft, case)
+        draft.refuse(case.first("turns", "follow_ups"), "it has several turns")
         _files(draft, case["files"], roots)
         draft.limit(case.first("timeout", "timeout_seconds"), case["max_turns"])
         draft.trigger = case["should_trigger"].flag()
@@ -65,6 +77,9 @@ def _criteria(draft: Draft, case: Node) -> None:
         if key in case:
             for criterion in case[key].items():
                 _criterion(draft, criterion)
+    for key in _FOREIGN:
+        if case.get(key):
+            draft.cannot_check(key)
     if "must_not" in case:
         for text in case["must_not"].texts():
             draft.check(Assertion("llm-rubric", f"The agent does not do this: {text}"))
@@ -77,7 +92,10 @@ def _criteria(draft: Draft, case: Node) -> None:
 
 def _criterion(draft: Draft, node: Node) -> None:
     if not node.is_mapping:
-        draft.rubric(node)
+        if spelt := isinstance(node.value, str) and _spelt_out(node.value):
+            draft.check(spelt)
+        else:
+            draft.rubric(node)
         return
     if any(key in node for key in _PHRASES):
         for key, values in node.pairs():
@@ -100,6 +118,16 @@ def _criterion(draft: Draft, node: Node) -> None:
     draft.check(Assertion("llm-rubric", text, weight=weight))
     if node["trap"]:
         draft.notes.append(f"{_ASIDES['trap']}: {prose(node['trap'])}")
+
+
+def _spelt_out(text: str) -> Assertion | None:
+    """A sentence that is exactly a check, such as `contains 'total'`, needs no judge."""
+    if _ALTERNATIVES.fullmatch(text):
+        return Assertion("icontains-any", values=re.findall(_QUOTED, text))
+    for form, (kind, negate) in _SPELT_OUT.items():
+        if found := form.fullmatch(text):
+            return Assertion(kind, found[1], negate=negate)
+    return None
 
 
 def _files(draft: Draft, files: Node, roots: list[str]) -> None:

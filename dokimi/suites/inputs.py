@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from glob import escape
 
 from dokimi.records.files import Files
-from dokimi.repository.tree import inside, join
+from dokimi.repository.globs import expand
+from dokimi.repository.tree import inside, join, lineage, relative
 from dokimi.suites.names import is_aside
 from dokimi.suites.reading import Reading
 
@@ -37,22 +38,20 @@ def find(reading: Reading, name: str, roots: Iterable[str]) -> dict[str, str]:
     return {}
 
 
-def expand(reading: Reading, glob: str, folder: str) -> list[str]:
-    """The files that a shell-style glob matches, as paths from the repository's root."""
-    pattern = join(folder, clean(glob))
-    fixed = re.split(r"[*?\[]", glob, maxsplit=1)[0]
-    if fixed == glob:
-        return [pattern] if not escapes(pattern) and reading.tree.file(pattern) else []
-    start = join(folder, clean(posixpath.dirname(fixed)))
-    if escapes(start):
-        return []
-    rest = clean(glob[fixed.rfind("/") + 1 :])
-    return [
-        join(start, name)
-        for name in sorted(reading.tree.walk(start))
-        if (fnmatchcase(name, rest) or fnmatchcase(name, rest.replace("**/", "")))
-        and ("**" in rest or name.count("/") == rest.count("/"))
-    ]
+def matching(reading: Reading, glob: str, roots: Iterable[str]) -> list[str]:
+    """The real paths of the files that a name or a glob stands for, under the first root that has any."""
+    tree = reading.tree
+    for root in roots:
+        path = join(root, clean(glob))
+        if escapes(path):
+            continue
+        if tree.file(path):
+            return [tree.resolve(path)]
+        if found := [
+            tree.resolve(path) for path in expand(tree, join(escape(root), clean(glob))) if tree.file(path)
+        ]:
+            return found
+    return []
 
 
 def take(reading: Reading, found: dict[str, str], to: str) -> Files:
@@ -73,43 +72,37 @@ def give(reading: Reading, found: dict[str, str], to: str, source: str) -> Files
 
 
 def _leak(reading: Reading, real: str) -> str | None:
-    tree, subject = reading.tree, reading.subject
+    subject = reading.subject
     if real in reading.parts or real in reading.entries:
         return "it holds the suite's answers"
-    if subject.kind == "repo":
-        return None
-    within = "" if not inside(real, [subject.path]) else posixpath.relpath(real, subject.path)
-    if subject.kind == "docs":
-        own = bool(within) and not inside(real, subject.suite)
-    else:
-        skill = tree.file(join(subject.path, "SKILL.md"))
-        own = (
-            tree.file(real) == skill
-            or f"/{real}".endswith(f"/{subject.name}/SKILL.md")
-            or (
-                not inside(real, subject.suite)
-                and (
-                    f"/skills/{subject.name}/" in f"/{within or real}"
-                    or bool(
-                        _INSTRUCTIONS.search(within) and not (_SAMPLES.search(within) or is_aside(within))
-                    )
-                )
-            )
-            or (
-                inside(real, subject.suite) and f"/skills/{subject.name}/" in _from_suite(real, subject.suite)
-            )
-        )
-    return "it is part of what is measured, so the `none` arm must not see it" if own else None
+    own = inside(real, [subject.path]) and not inside(real, subject.suite)
+    if subject.kind == "skill":
+        within = relative(real, subject.path)
+        own = own and bool(_INSTRUCTIONS.search(within)) and not (_SAMPLES.search(within) or is_aside(within))
+        own = own or _is_copy(reading, real)
+    if own and subject.kind != "repo":
+        return "it is part of what is measured, so the `none` arm must not see it"
+    return None
 
 
-def _from_suite(real: str, suite: list[str]) -> str:
-    return next(real[len(folder) :] for folder in suite if inside(real, [folder]))
+def _is_copy(reading: Reading, real: str) -> bool:
+    """Whether this is the SKILL.md under any name, or lies in another version of the skill's folder."""
+    tree, subject = reading.tree, reading.subject
+    skill = tree.file(join(subject.path, "SKILL.md"))
+    if skill and skill.sha == tree.entries[real][1]:
+        return True
+    return any(
+        posixpath.basename(folder) == subject.name
+        and not inside(subject.path, [folder])
+        and f"{folder}/SKILL.md" in tree.entries
+        for folder in lineage(real)
+    )
 
 
 def place(names: list[str], prompt: str) -> dict[str, str]:
     """Where each listed file goes: at the end of its path that the prompt uses, with its neighbours.
 
-    For the prompt "Read src/a.py", `files/app/src/a.py` goes to `src/a.py` and `files/app/go.mod` to `go.mod`.
+    For "Read src/a.py", `files/app/src/a.py` goes to `src/a.py`, and `files/app/go.mod` to `go.mod`.
     """
     paths = {name: re.sub(r"^(?:\.\.(?:/|$)|/)+", "", clean(name)) or "." for name in names}
     dropped = {path: _unsaid(path, prompt) for path in paths.values()}
@@ -143,10 +136,10 @@ def listed_files(
         found = find(reading, name, roots)
         if found and not escapes(to):
             files |= give(reading, found, to, source)
-        elif matches := next(filter(None, (expand(reading, name, root) for root in roots)), None):
+        elif matches := matching(reading, name, roots):
             fixed = posixpath.dirname(re.split(r"[*?\[]", to)[0])
             common = posixpath.commonpath([posixpath.dirname(match) for match in matches]) or "."
-            found = {posixpath.relpath(match, common): reading.tree.resolve(match) for match in matches}
+            found = {relative(match, common): match for match in matches}
             files |= give(reading, found, fixed, source)
         else:
             problems.append(f"the input file {name} does not exist")

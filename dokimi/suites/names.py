@@ -3,11 +3,15 @@
 import re
 
 _ENTRY = re.compile(
-    r"""(?: (?:.*[-_.])? (?:evals?|evaluations?) (?:[-_.].*)?
-          | .*trigger.* | promptfooconfig.* | suite | case | (?:.*[-_.])? (?:quality|routing)[-_]tests
+    r"""(?: (?:.*[-_.])? evals? (?:[-_.](?:queries|set|cases|suite|tasks|triggers?))?
+          | (?:.*[-_.])? (?:triggers?|quality|routing) [-_] (?:tests?|queries|set)
+          | promptfooconfig.* | evaluations | case
         ) \.(?:json|ya?ml) | task\.toml""",
     re.VERBOSE,
 )
+# Elsewhere, a triggers.json or an eval-criteria.yaml is as likely to be part of a skill.
+_ENTRY_AMONG_EVALS = re.compile(r"(?:^|[-_.])(?:evals?|triggers?|suite)[-_.]")
+_EVALS_FOLDER = re.compile(r"(?:^|/)(?:evals?|evaluations?|tests?|testing|benchmarks?)(?:/|$)")
 _BY_PRODUCT = re.compile(
     r"(?:^|[-_.])(?:results?|reports?|metadata|schema|grading|benchmark|timing|summary|scores?|baseline)[-_.]"
 )
@@ -25,7 +29,8 @@ def is_suite_path(path: str) -> bool:
     folder, _, name = path.lower().rpartition("/")
     if name == "prompt.md":
         return "/evals/" in f"/{folder}"
-    return bool(_ENTRY.fullmatch(name)) and not is_by_product(name) and not folder.endswith("hub/workflows")
+    likely = _ENTRY.fullmatch(name) or (_ENTRY_AMONG_EVALS.search(name) and _EVALS_FOLDER.search(folder))
+    return bool(likely) and not (name.endswith(".md") or is_by_product(name) or folder.endswith("/workflows"))
 
 
 def is_by_product(name: str) -> bool:

@@ -1,7 +1,6 @@
 """Which files are suites, which reader each goes to, and what holds for the tasks of all."""
 
 import posixpath
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -9,16 +8,36 @@ from dokimi.documents import Node
 from dokimi.errors import InputError
 from dokimi.records.subjects import Subject
 from dokimi.records.tasks import Suite, Task
-from dokimi.repository.tree import Tree, join
-from dokimi.suites import evals_json, repo_manifest, suite_v1, triggers
+from dokimi.repository.tree import Tree, join, lineage
+from dokimi.suites import (
+    dotnet,
+    evals_json,
+    harbor,
+    plugin_evals,
+    promptfoo,
+    repo_manifest,
+    skill_up,
+    suite_v1,
+    triggers,
+    vally,
+    waza,
+)
 from dokimi.suites.draft import as_query, beside
 from dokimi.suites.ids import with_ids
 from dokimi.suites.names import DATA_SUFFIXES, is_aside, is_by_product, is_suite_path
 from dokimi.suites.reading import Reader, Reading, open_document
 
+_CASE_FILES = ("task.toml", "case.yaml", "prompt.md")
 READERS: dict[str, Reader] = {
+    "harbor": harbor,
+    "claude-plugin": plugin_evals,
     "suite.v1": suite_v1,
     "repo_manifest.v1": repo_manifest,
+    "vally": vally,
+    "dotnet": dotnet,
+    "waza": waza,
+    "skill-up": skill_up,
+    "promptfoo": promptfoo,
     "triggers": triggers,
     "evals.json": evals_json,
 }
@@ -31,7 +50,7 @@ def read_suite(tree: Tree, subject: Subject) -> Suite:
     reading.entries = {path for path, named in candidates.items() if named}
     tasks: list[Task] = []
     formats: dict[str, None] = {}
-    for path in sorted(candidates, key=lambda path: (not candidates[path], path.count("/"), path)):
+    for path in sorted(candidates, key=lambda path: (not candidates[path], *_rank(path))):
         if path in reading.parts or path in reading.inputs:
             continue
         if found := _identify(reading, path, candidates[path]):
@@ -51,23 +70,9 @@ def read_suite(tree: Tree, subject: Subject) -> Suite:
     )
 
 
-def declared_skills(tree: Tree, path: str) -> list[str]:
-    """The skills that an entry file says it is for. A broken file says nothing."""
-    try:
-        root = open_document(tree, path)
-    except InputError:
-        return []
-    owners = [
-        root,
-        root["metadata"],
-        *(root if root.is_list else root.first("tasks", "evals", "cases")).items(),
-    ]
-    places = [owner[key] for owner in owners for key in ("skill_name", "skill", "skills") if key in owner]
-    names = []
-    for place in places:
-        with suppress(InputError):
-            names += place.texts()
-    return list(dict.fromkeys(names))
+def _rank(path: str) -> tuple[int, bool, str]:
+    """Files that name other files come before them."""
+    return path.count("/"), not posixpath.basename(path).startswith(("promptfoo", "eval.", "evals.")), path
 
 
 def _candidates(tree: Tree, subject: Subject) -> dict[str, bool]:
@@ -80,19 +85,28 @@ def _candidates(tree: Tree, subject: Subject) -> dict[str, bool]:
             continue
         folder = tree.resolve(entry)
         names = {name: real for name, real in tree.walk(folder).items() if name.endswith(DATA_SUFFIXES)}
-        tasks = {name.removesuffix("task.toml") for name in names if posixpath.basename(name) == "task.toml"}
+        cases = {posixpath.dirname(name) or "." for name in names if _opens_case(tree, join(folder, name))}
         for name, real in names.items():
-            if _is_candidate(name, tasks):
-                found[real] = found.get(real) or is_suite_path(join(folder, name))
+            if _is_candidate(name, cases):
+                path = join(folder, name)
+                found[real] = found.get(real) or is_suite_path(path) or _opens_case(tree, path)
     return found
 
 
-def _is_candidate(name: str, tasks: set[str]) -> bool:
-    """Whether a path from a suite's folder could be a suite. Nothing in a task's own folder is."""
-    folders = ["", *(name[: at + 1] for at, letter in enumerate(name) if letter == "/")]
-    if owner := [folder for folder in folders if folder in tasks]:
-        return name == f"{owner[0]}task.toml" and not is_aside(posixpath.dirname(name))
-    return not is_aside(name) and not is_by_product(posixpath.basename(name).lower())
+def _opens_case(tree: Tree, path: str) -> bool:
+    """Whether this file makes its folder one task."""
+    folder, name = posixpath.split(path)
+    return name in ("task.toml", "case.yaml") or (
+        name == "prompt.md" and tree.exists(join(folder, "graders"))
+    )
+
+
+def _is_candidate(name: str, cases: set[str]) -> bool:
+    """Whether a path from a suite's folder could be a suite. What a task's own folder holds is not."""
+    folder, file = posixpath.split(name)
+    if owners := [above for above in lineage(folder) if above in cases]:
+        return owners[-1] == (folder or ".") and file in _CASE_FILES and not is_aside(folder)
+    return not is_aside(name) and not is_by_product(file.lower())
 
 
 def _identify(reading: Reading, path: str, named: bool) -> tuple[str, Node] | None:
@@ -102,9 +116,9 @@ def _identify(reading: Reading, path: str, named: bool) -> tuple[str, Node] | No
         if named or (error.code != "file_too_large" and b"suite.v1" in reading.tree.read(path)[:4096]):
             raise
         return None
-    if reading.subject.kind == "repo" and posixpath.basename(path) in ("repo.yaml", "repo.yml"):
+    if reading.subject.kind == "repo" and path in reading.subject.suite and not suite_v1.claims(root, named):
         return "repo_manifest.v1", root
-    if root["results"].is_list or any("trigger_rate" in item for item in root.items()[:1]):
+    if root["results"] or any("trigger_rate" in item for item in root.items()[:1]):
         return None
     for name, reader in READERS.items():
         if reader.claims(root, named):

@@ -1,15 +1,19 @@
 """repo_manifest.v1: tasks on the repository itself, which measure its guidance files."""
 
-import re
+import posixpath
 
 from msgspec.structs import replace
 
 from dokimi.documents import Node, load
 from dokimi.records.suite import RepoManifest
 from dokimi.records.tasks import Assertion, Checkout, Task
-from dokimi.repository.tree import Tree
+from dokimi.repository.globs import literal
+from dokimi.repository.tree import Tree, inside
 from dokimi.suites.reading import Reading, folder_of
 from dokimi.suites.suite_v1 import TaskBuilder
+
+GRADE_SECONDS = 600.0
+_OWN_FOLDERS = ("dokimi", ".dokimi", ".agent-eval")
 
 
 def read_manifest(tree: Tree, path: str) -> RepoManifest:
@@ -18,9 +22,7 @@ def read_manifest(tree: Tree, path: str) -> RepoManifest:
 
 def claims(root: Node, named: bool) -> bool:
     schema = root["schema"].value
-    if isinstance(schema, str):
-        return schema.startswith("repo_manifest.")
-    return named and ("guidance" in root or any("instruction" in task for task in root["tasks"].items()))
+    return isinstance(schema, str) and schema.startswith("repo_manifest")
 
 
 def read(root: Node, reading: Reading) -> list[Task]:
@@ -32,8 +34,11 @@ def read(root: Node, reading: Reading) -> list[Task]:
         for node, entry in zip(nodes, manifest.tasks, strict=True)
     ]
     # One task's tests can give away another's answer, so each task is denied them all.
-    secrets = sorted({root.origin.path, reading.tree.resolve(root.origin.path), *builder.secrets})
-    withheld = [*manifest.guidance.globs, *map(_exactly, secrets)]
+    secrets = {root.origin.path, *builder.secrets}
+    if posixpath.basename(folder := folder_of(root)) in _OWN_FOLDERS:
+        # Naming the folder keeps the other tasks unchanged when one is added.
+        secrets = {folder} | {path for path in secrets if not inside(path, [folder])}
+    withheld = [*manifest.guidance.globs, *map(literal, sorted(secrets))]
     revisions = [entry.revision or manifest.revision for entry in manifest.tasks]
     commits = {
         name: reading.tree.git.commit(name) if "\0" not in name else None for name in set(revisions) if name
@@ -42,15 +47,11 @@ def read(root: Node, reading: Reading) -> list[Task]:
         commit = commits[revision] if revision else reading.tree.name
         tasks[at] = replace(
             tasks[at],
-            assertions=[Assertion("exec", entry.grade)] * bool(entry.grade.strip()) + tasks[at].assertions,
+            assertions=[Assertion("exec", entry.grade, max=GRADE_SECONDS)] * bool(entry.grade.strip())
+            + tasks[at].assertions,
             checkout=Checkout(commit, withheld) if commit else None,
             not_run=None
             if commit
             else f"the revision {revision} is not in this clone; fetch the full history",
         )
     return tasks
-
-
-def _exactly(path: str) -> str:
-    """The gitignore-style glob that matches this path and no other."""
-    return "/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)

@@ -12,14 +12,17 @@ from dokimi.records.tasks import Assertion, Environment, McpServer, Task
 from dokimi.suites import inputs
 from dokimi.suites.reading import Reading, folder_of
 
+_KEYS = TaskEntry.__struct_encode_fields__
+
 
 def claims(root: Node, named: bool) -> bool:
-    schema = root["schema"].value
-    if isinstance(schema, str) and schema.startswith("suite."):
+    if "schema" in root:
+        schema = root["schema"].value
+        return isinstance(schema, str) and schema.lower().startswith("suite")
+    tasks = [task for task in root["tasks"].items() if "prompt" in task]
+    if any("assert" in task or "trigger" in task for task in tasks):
         return True
-    tasks = root["tasks"].items()
-    ours = any("prompt" in task and ("assert" in task or "trigger" in task) for task in tasks)
-    return schema is None and ours
+    return named and bool(tasks) and "skill_name" not in root and all(task.has_only(*_KEYS) for task in tasks)
 
 
 def read(root: Node, reading: Reading) -> list[Task]:
@@ -52,11 +55,6 @@ class TaskBuilder:
             raise node["id"].error(f"another task has the id `{entry.id}`.", "duplicate_id")
         if entry.id:
             self.ids.add(entry.id)
-        solution = self.files(node, "solution", entry.solution)
-        if solution and "solve.sh" not in solution:
-            if len(solution) > 1:
-                raise node["solution"].error("a solution of several files needs a solve.sh.")
-            solution = {"solve.sh": next(iter(solution.values()))}
         return Task(
             id=entry.id,
             prompt=prompt,
@@ -67,12 +65,27 @@ class TaskBuilder:
             max_turns=entry.max_turns or self.suite.max_turns,
             reference=entry.reference,
             hidden=self.shared_hidden | self.files(node, "hidden", entry.hidden),
-            solution=solution,
+            solution=self.solution(node, entry.solution),
             tags=listed(self.suite.tags) + listed(entry.tags),
             skills=skills,
             expect_fail=entry.expect_fail,
             trigger=trigger,
             source=node.origin.path,
+        )
+
+    def solution(self, owner: Node, entries: FileEntries) -> Files:
+        files = self.files(owner, "solution", entries)
+        if not files or "solve.sh" in files:
+            return files
+        name = next(iter(files))
+        if len(files) == 1 and name.endswith(".sh"):
+            return {"solve.sh": files[name]}
+        if len(files) == 1 and name.endswith((".patch", ".diff")):
+            patch = shlex.quote(f"/solution/{name}")
+            script = f"#!/bin/sh\ngit apply {patch} || patch -p1 <{patch}\n"
+            return files | {"solve.sh": File(text=script, executable=True)}
+        raise owner["solution"].error(
+            "expected one .sh, .patch or .diff file, or files that include solve.sh."
         )
 
     def files(self, owner: Node, key: str, entries: FileEntries) -> Files:
