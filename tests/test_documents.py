@@ -99,6 +99,8 @@ def test_a_misspelt_key_gives_its_line_and_the_right_key(path, text):
         ("ignore:\n  - !docs", 2, "quotes"),
         ("plan: {}\n---\nbudget: {}", 2, "second YAML document"),
         ("plan: {judge: {{name}}}", 1, "quotes"),
+        ("```yaml\nplan: {}\n```", 1, "code fence"),
+        ("shared:\xa0a\nplan: {}", 2, "no-break space"),
         ("- a", 1, "expected a mapping"),
         ("\nplan: \x00", 2, "not valid YAML"),
         ("\nplan: {judge: café}".encode("cp1252"), 2, "Save it as UTF-8"),

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from dokimi.documents import fitting
 from dokimi.documents.limits import Refused, Where
-from dokimi.documents.syntax import Syntax, decode, find_line, parse_text, syntax_of
+from dokimi.documents.syntax import Syntax, decode, find_line, parse_text, pasting_slip, syntax_of
 from dokimi.documents.values import as_flag, as_number, as_text, describe, plain
 from dokimi.errors import InputError
 
@@ -67,6 +67,8 @@ class Node:
             with _collector_paused():
                 value, duplicates = parse_text(text, syntax)
         except Refused as refused:
+            if refused.code == "bad_syntax":
+                refused.cause = pasting_slip(text, refused.line) or refused.cause
             raise Origin(path, text, syntax, []).error(refused) from None
         return cls(Origin(path, text, syntax, duplicates), value)
 

@@ -29,7 +29,7 @@ def decode(path: str, data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise InputError("file_too_large", f"{path} is over {MAX_BYTES >> 20} MiB.", path)
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise InputError(
@@ -56,6 +56,15 @@ def parse_text(text: str, syntax: Syntax) -> tuple[object, list[Refused]]:
         raise too_deep() from None
     _check_size(value)
     return value, duplicates
+
+
+def pasting_slip(text: str, line: int) -> str | None:
+    """The cause of a syntax error near a line, where that is hard to see."""
+    if text.lstrip().startswith("```"):
+        return "it starts with a Markdown code fence. Remove the ``` lines."
+    if "\xa0" in "".join(text.split("\n", line)[max(line - 2, 0) : line]):
+        return "this line or the one above holds a no-break space. Retype its spaces."
+    return None
 
 
 def find_line(text: str, syntax: Syntax, where: Where) -> int:

@@ -77,8 +77,8 @@ def _criteria(draft: Draft, case: Node) -> None:
         if key in case:
             for criterion in case[key].items():
                 _criterion(draft, criterion)
-    for key in _FOREIGN:
-        if case.get(key):
+    for key in filter(case.__contains__, _FOREIGN):
+        if case[key]:
             draft.cannot_check(key)
     if "must_not" in case:
         for text in case["must_not"].texts():

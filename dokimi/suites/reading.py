@@ -1,6 +1,7 @@
 """What every reader is given, and what it must be."""
 
 import posixpath
+import unicodedata
 from typing import Literal, Protocol
 
 from dokimi.documents import Node, decode, split_front_matter
@@ -23,11 +24,12 @@ class Reading:
         """The files that suites were read from. They hold answers."""
         self.inputs: set[str] = set()
         """The files that tasks take in, which are no suites whatever they hold."""
-        self._names = {subject.id, subject.name, subject.path, posixpath.basename(subject.path)}
+        folder = posixpath.basename(subject.path)
+        self._names = {_folded(name) for name in (subject.id, subject.name, subject.path, folder)} - {""}
 
     def is_subject(self, name: str) -> bool:
         """Whether this is the subject's name, id or folder, perhaps as `plugin:name`."""
-        return name in self._names or name.rpartition(":")[2] == self.subject.name
+        return _folded(name.rpartition(":")[2]) in self._names or _folded(name) in self._names
 
     def note(self, severity: Literal["warning", "note"], code: str, message: str, path: str) -> None:
         self.findings[Finding(severity, code, message, path)] = None
@@ -39,6 +41,10 @@ class Reading:
         """A part of a suite. For Markdown, that is its front matter."""
         self.parts.add(path)
         return open_document(self.tree, path)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" ./")
 
 
 def open_document(tree: Tree, path: str) -> Node:

@@ -141,7 +141,7 @@ def _assertion(task: Node, at: int, entry: AssertionEntry) -> Assertion:
         entry.args,
     )
     if problem := graders.problem(assertion):
-        raise task["assert"].items()[at].error(f"{problem.rstrip('.')}.")
+        raise task["assert"].items()[at].error(problem if problem.endswith((".", "?")) else f"{problem}.")
     return assertion
 
 

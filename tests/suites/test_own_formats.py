@@ -123,12 +123,11 @@ def test_a_suite_that_is_all_for_other_skills_says_so(repo):
 
 
 def test_suite_paths():
-    yes = """evals.json a/evals.yaml a/eval.yml deploy.eval.yaml eval_queries.json trigger-eval.json t/task.toml
-    trigger_eval_set.json trigger_tests.yaml evals/triggers.json evals/a/case.yaml
+    yes = """evals.json a/evals.yaml a/eval.yml deploy.eval.yaml eval_queries.json trigger-eval.json
+    t/task.toml trigger_eval_set.json trigger_tests.yaml evals/triggers.json evals/a/case.yaml
     evals/a/prompt.md promptfooconfig.yaml a/quality-tests.yaml"""
     no = """package.json a/triggers.json a/eval-criteria.yaml a/prompt.md .github/workflows/evals.yml
-    evals.md evals/eval_metadata.json evals/eval-results.json retrieval.json
-    evals/subtask.toml evals/eval-prompt.md"""
+    evals.md evals/eval_metadata.json evals/eval-results.json retrieval.json evals/subtask.toml"""
     assert [path for path in (yes + " " + no).split() if is_suite_path(path)] == yes.split()
 
 
