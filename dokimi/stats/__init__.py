@@ -1,6 +1,7 @@
 """The statistics of the gate: what to draw next, what the scores show, and what a verdict will cost."""
 
-from dokimi.stats.gate import decide, forecast
+from dokimi.stats.costs import forecast
+from dokimi.stats.gate import decide
 from dokimi.stats.intervals import difference, effect
 from dokimi.stats.sheet import Decision, Draw, Forecast, Rule, Sheet
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from dokimi.records.verdict import Outcome
 
 Side = Literal["reference", "candidate"]
+SIDES: tuple[Side, ...] = ("reference", "candidate")
 
 
 class Draw(NamedTuple):
@@ -14,6 +15,9 @@ class Draw(NamedTuple):
     task: int
     side: Side
     rep: int
+
+
+Cell = tuple[Draw, float | None]
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Rule:
     share: int = 1
     """How many comparisons share the 5% of false fails."""
     min_reps: int = 1
-    """Above 1, both sides of every task get this many live cells before any decision."""
+    """Above 1, both sides of every task get this many live cells before any decision, stored or not."""
     max_reps: int | None = None
     """No repetition above this is asked for. None: a bound that suits the margin and the suite."""
     seek_gain: bool = False
@@ -55,7 +59,7 @@ class Decision:
     gain: bool = False
     """The candidate is shown to be better than the reference."""
     used_stored: bool = False
-    """The pass rests on stored scores."""
+    """The comparison rests on stored scores. A fail never does."""
     to_finish: int = 0
     """While open: about how many more cells a verdict needs."""
 
@@ -65,6 +69,6 @@ class Forecast:
     least: int
     """Cells of the quickest possible pass."""
     typical: int
-    """Mean cells for a harmless edit."""
+    """Mean cells for a harmless edit, on tasks that score 0 or 1. Graded scores take fewer."""
     waves: int
     """Batches sent one after another, for a harmless edit."""

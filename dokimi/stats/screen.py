@@ -1,0 +1,150 @@
+"""The screen for a task that worked and no longer does: chase it until it is cleared or convicted."""
+
+from collections.abc import Iterable
+from itertools import count, islice, pairwise
+from math import ceil, log, log1p
+
+from dokimi.stats.evidence import log_sum
+from dokimi.stats.scores import TaskScores
+from dokimi.stats.sheet import SIDES, Cell, Draw, Rule, Side
+from dokimi.stats.suspicion import Grain, log_odds
+
+LIKELY = log(30)
+"""A suspect with these odds is chased for a conviction, and holds up a pass."""
+URGENT = log(300)
+"""A suspect with these odds is chased without waiting for the suite's tests."""
+
+_BETS = ((0.5, 1.8, 0.3), (0.73, 1.25, 0.5), (0.3, 1.2, 0.1), (0.55, 0.8, 0.1))
+"""A score that the reference is bet to be above and the candidate below, the stake, and its share."""
+_MOST_A_PAIR_WINS = 1.3
+_LOSSES = 5
+
+
+class Case(TaskScores):
+    """One task before the screen."""
+
+    def __init__(self, stored: list[float]) -> None:
+        super().__init__(stored)
+        self.pairs = 0
+        self._logs = [log(share) for _, _, share in _BETS]
+
+    def evidence(self) -> float:
+        """The wealth won by betting that the candidate is worse, over the unbroken run of live pairs.
+
+        With means p and q, centre c and stake s, a pair's factor averages (1 + s(p - c))(1 + s(c - q)),
+        which is at most 1 unless q < p.
+        """
+        while (rep := self.pairs + 1) in self.reference.by_rep and rep in self.candidate.by_rep:
+            x, y = self.reference.at(rep, 0.0), self.candidate.at(rep, 1.0)
+            for index, (centre, stake, _) in enumerate(_BETS):
+                self._logs[index] += log1p(stake * (x - centre)) + log1p(stake * (centre - y))
+            self.pairs = rep
+        return log_sum(self._logs)
+
+    def next_reps(self, side: Side, cells: int) -> list[int]:
+        drawn = self.side(side).by_rep
+        return list(islice((rep for rep in count(self.pairs + 1) if rep not in drawn), cells))
+
+    def all_or_nothing(self) -> bool:
+        """The candidate has scored 0, and no cell anything between 0 and 1."""
+        graded = self.reference.graded or self.candidate.graded or any(0 < x < 1 for x in self.stored)
+        return not graded and self.candidate.total < self.candidate.count
+
+
+class Screen:
+    def __init__(self, stored: list[list[float]], rule: Rule) -> None:
+        self.cases = [Case(scores) for scores in stored]
+        self.cells = 0
+        self.bar = log(100 * max(1, len(stored)) * rule.share)
+        """1 of the 5 points of false fails, shared among the tasks."""
+        self._max_reps = rule.max_reps
+        self._grain = Grain()
+        self._suspects: dict[int, float] | None = None
+        for scores in stored:
+            for x, y in pairwise(scores):
+                self._grain.add(x, y)
+
+    def fill(self, cells: Iterable[Cell]) -> None:
+        self._suspects = None
+        for (index, side, rep), score in cells:
+            case = self.cases[index]
+            if case.side(side).add(rep, score):
+                self.cells += 1
+                x, y = case.reference.by_rep.get(rep), case.candidate.by_rep.get(rep)
+                if x is not None and y is not None:
+                    self._grain.add(x, y)
+
+    def go_live(self) -> None:
+        self._suspects = None
+        for case in self.cases:
+            case.stored = []
+
+    def suspects(self) -> dict[int, float]:
+        """The tasks whose drop is worth a chase, with the log odds that each is hurt."""
+        if self._suspects is None:
+            found = ((index, self._suspicion(case)) for index, case in enumerate(self.cases))
+            self._suspects = {index: odds for index, odds in found if odds is not None}
+        return self._suspects
+
+    def _suspicion(self, case: Case) -> float | None:
+        both = case.means()
+        if not both or both[0] - both[1] < 0.1:
+            return None
+        trials = 1 if case.all_or_nothing() else self._grain.trials()
+        (total, cells), now = case.known(), case.candidate
+        odds = log_odds(trials * total, trials * cells, trials * now.total, trials * now.count)
+        # False alarms grow with the suite, and one graded cell says more than one of 0 or 1.
+        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 16))
+        return odds if odds >= log(worth_it) else None
+
+    def collapsed(self) -> list[int]:
+        return [index for index in self.suspects() if self.cases[index].evidence() >= self.bar]
+
+    def unseen(self) -> list[Draw]:
+        """The next cell of each side that has no score yet. Such a task has not been screened."""
+        return [
+            Draw(index, side, *case.next_reps(side, 1))
+            for index, case in enumerate(self.cases)
+            for side, scores in zip(SIDES, (case.known()[1], case.candidate.count), strict=True)
+            if not scores
+        ]
+
+    def hopeless(self) -> bool:
+        """One side of some task loses every cell."""
+        return any(
+            not side.count and len(side.by_rep) >= _LOSSES
+            for case in self.cases
+            for side in (case.reference, case.candidate)
+        )
+
+    def chase(self, urgent: bool) -> list[Draw]:
+        draws = [] if urgent else self._allowed(self.unseen())
+        for index, odds in self.suspects().items():
+            if odds >= (URGENT if urgent else LIKELY):
+                draws += self._to_convict(index)
+            elif not urgent:
+                draws += self._to_clear(index)
+        return draws
+
+    def _to_convict(self, index: int) -> list[Draw]:
+        """The fewest pairs that could."""
+        case = self.cases[index]
+        pairs = max(1, ceil((self.bar - case.evidence()) / _MOST_A_PAIR_WINS))
+        reps = range(case.pairs + 1, case.pairs + pairs + 1)
+        return self._allowed(
+            Draw(index, side, rep) for rep in reps for side in SIDES if rep not in case.side(side).by_rep
+        )
+
+    def _to_clear(self, index: int) -> list[Draw]:
+        """A task that was always flaky is cleared by the reference, and an unlucky one by the candidate."""
+        case = self.cases[index]
+        (total, cells), now = case.known(), case.candidate
+        flaky = (total + now.total + 1) / (cells + now.count + 1) < 0.8 and cells < 2 * now.count + 2
+        for side in SIDES if flaky else reversed(SIDES):
+            reps = case.next_reps(side, max(2, case.side(side).count // 2))
+            if draws := self._allowed(Draw(index, side, rep) for rep in reps):
+                return draws
+        return []
+
+    def _allowed(self, draws: Iterable[Draw]) -> list[Draw]:
+        return [draw for draw in draws if self._max_reps is None or draw.rep <= self._max_reps]
