@@ -58,7 +58,7 @@ def arguments_of(call: ToolCall) -> Json:
 def alternate(
     messages: list[Message], blocks_of: Callable[[Message], list[Json]]
 ) -> list[tuple[str, list[Json]]]:
-    """Roles and their blocks, for APIs that want all results of a turn in one user message, and none empty."""
+    """Roles and their blocks, for APIs that want a turn's results in one user message, and none empty."""
     turns: list[tuple[str, list[Json]]] = []
     for message in messages:
         role = "assistant" if message.role == "assistant" else "user"

@@ -101,7 +101,7 @@ class MeteredCaller:
         raise CellLimitReached("money")
 
     def _accept(self, reply: Reply, attempt: Attempt, quote: Quote, wanted: Quote) -> Reply:
-        """A reply that the run's cap or a failing provider cut short is not the model's doing, so is no score."""
+        """A reply that the run's cap or a failing provider cut short must not be scored."""
         self.seconds += attempt.seconds
         if reply.stop == "length" and attempt.max_tokens < quote.max_tokens:
             raise RunCapReached

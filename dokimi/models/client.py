@@ -15,7 +15,7 @@ from dokimi.models.money import Wallet
 from dokimi.models.providers import provider, require, secrets
 from dokimi.records.chat import ModelSpec, Usage
 
-_START = 32
+_START = 64
 _WIDEST = 128
 
 

@@ -1,5 +1,6 @@
 """A model that runs in this process through mistral.rs, with no key and no server."""
 
+import math
 import os
 import random
 from collections.abc import Mapping
@@ -22,7 +23,10 @@ _SHORT_ANSWER = 48
 """The default model rambles when it does not know, and each token takes time."""
 _FILES = ["config.json", "generation_config.json", "tokenizer*", "chat_template*", "model*.safetensors*"]
 _SMALL_BYTES = 1_500_000_000
-_chance = random.SystemRandom()
+
+
+class _Config(msgspec.Struct):
+    vocab_size: int
 
 
 class Embedded:
@@ -30,8 +34,17 @@ class Embedded:
 
     def __init__(self, spec: ModelSpec, env: Mapping[str, str]) -> None:
         self._spec = spec
-        self._runner = _load(fetch(spec.name))
-        self._skip_draws(_chance.randint(1, 200))
+        folder = fetch(spec.name)
+        try:
+            self._vocabulary = msgspec.json.decode(
+                (folder / "config.json").read_bytes(), type=_Config
+            ).vocab_size
+            self._runner = _load(folder)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                "unknown_model", f"Cannot load the model in {folder}: {cause}", "--model"
+            ) from None
 
     def send(self, request: Request, max_tokens: int, timeout: float) -> Reply:
         from mistralrs import ChatCompletionRequest
@@ -50,13 +63,12 @@ class Embedded:
                 *({"role": message.role, "content": message.text} for message in request.messages),
             ],
             max_tokens=max_tokens,
-            temperature=TEMPERATURE,
-            top_k=40,
+            temperature=0.0,
+            logit_bias=_noise(self._vocabulary),
             grammar=msgspec.json.encode(request.schema).decode() if request.schema else None,
             grammar_type="json_schema" if request.schema else None,
         )
         try:
-            self._skip_draws(_chance.randint(0, 1))
             answer = self._runner.send_chat_completion_request(asked)
         except ValueError as error:
             too_long = "sequence length" in str(error) or refusal(400, str(error), {}).kind is Kind.CONTEXT
@@ -75,19 +87,15 @@ class Embedded:
     def close(self) -> None:
         """The engine's memory is freed with this object."""
 
-    def _skip_draws(self, count: int) -> None:
-        """On a CPU the engine takes no seed, so every process would draw the same samples.
 
-        Throwing away a random number of draws starts each process at its own place in that sequence.
-        Doing a little of it before each call keeps two processes from falling into step.
-        """
-        from mistralrs import CompletionRequest
+def _noise(vocabulary: int) -> dict[int, float]:
+    """Gumbel noise for each token: the likeliest token after adding it is a sample at `TEMPERATURE`.
 
-        if count:
-            waste = CompletionRequest(
-                prompt="A", model="default", n_choices=count, max_tokens=1, temperature=1.0, top_k=40
-            )
-            self._runner.send_completion_request(waste)
+    On a CPU the engine takes no seed, so its own sampler would give every process the same replies.
+    Noise drawn here makes calls independent. It holds for a whole reply, which slightly favours repeats.
+    """
+    draw = random.Random().expovariate
+    return {token: -TEMPERATURE * math.log(draw(1) or 1) for token in range(vocabulary)}
 
 
 def fetch(name: str) -> Path:
@@ -134,12 +142,8 @@ def _load(folder: Path) -> "Runner":
 
     small = sum(path.stat().st_size for path in folder.glob("*.safetensors")) < _SMALL_BYTES
     which = Which.Plain(model_id=str(folder.resolve()), dtype=ModelDType.F32 if small else ModelDType.Auto)
-    try:
-        # A prompt that is cached whole is computed again from its start, so only the latest ones are kept.
-        return Runner(which=which, prefix_cache_n=2, max_seqs=256, token_source="none")  # type: ignore[arg-type]
-    except ValueError as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError("unknown_model", f"Cannot load the model in {folder}: {cause}", "--model") from None
+    # A prompt that is cached whole is computed again from its start, so only the latest one is kept.
+    return Runner(which=which, prefix_cache_n=1, token_source="none")  # type: ignore[arg-type]
 
 
 connect = Embedded

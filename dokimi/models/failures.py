@@ -46,8 +46,8 @@ _BAD_REQUEST = (400, 413, 422)
 _MEANINGS = (
     (
         _ANY_4XX,
-        r"insufficient_quota|credit.balance|billing_not_active|spend_limit|usage_limit_exceeded|api usage limits"
-        r"|budget.(has been )?exceeded",
+        r"insufficient_quota|credit.balance|billing_not_active|spend_limit|usage_limit_exceeded"
+        r"|api usage limits|budget.(has been )?exceeded",
         Kind.BILLING,
     ),
     ((402,), "", Kind.BILLING),
@@ -61,7 +61,8 @@ _MEANINGS = (
     ),
     (
         (*_BAD_REQUEST, 500),
-        r"context.(length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens|maximum model length",
+        r"context.(length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens"
+        r"|maximum model length",
         Kind.CONTEXT,
     ),
     ((413,), "", Kind.CONTEXT),

@@ -12,7 +12,7 @@ CONNECT_SECONDS = 5.0
 
 
 class Connections(httpx2.Client):
-    """Lends each request a client with one connection, since a shared pool scans all of them for every request."""
+    """Lends each request a one-connection client, since a shared pool scans them all for every request."""
 
     def __init__(self) -> None:
         self._tls = httpx2.create_ssl_context()

@@ -44,7 +44,7 @@ def token_in_file(path: str) -> str:
 
 
 class EntraToken:
-    """Azure's access token for an application with a federated credential, renewed halfway through its life."""
+    """Azure's access token for a federated application, renewed halfway through its life."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env

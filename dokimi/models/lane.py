@@ -18,7 +18,7 @@ _LONGEST_PAUSE = 60.0
 
 
 class Ticket:
-    """One attempt. It counts as accepted until it is refused, since refusals come back sooner than answers."""
+    """One attempt. It counts as accepted until refused, since refusals come back sooner than answers."""
 
     refused = False
 

@@ -42,7 +42,7 @@ def default_model(available: list[str]) -> str:
         return default
     raise InputError(
         "no_model",
-        f"{available[0]} has no default model. Pass --model {available[0]}/NAME, or set plan.models in the config.",
+        f"{available[0]} has no default model. Pass --model {available[0]}/NAME, or set plan.models.",
         "--model",
     )
 

@@ -162,7 +162,7 @@ def _ways(entry: Provider, every: bool) -> str:
 
 
 def secrets(names: Iterable[str], env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that a paid session is given. It can mint GitHub identity tokens only if it needs them."""
+    """The variables that a paid session is given. It can mint GitHub tokens only if it signs in so."""
     patterns = [item for name in names for item in (*provider(name).variables, *provider(name).sign_in(env))]
     return {
         name: value.strip()

@@ -11,7 +11,7 @@ _EACH_MESSAGE = 20
 
 
 class PromptBound:
-    """Follows one conversation, so that turns which the provider has counted are not bounded by size again."""
+    """Follows one conversation, and uses the provider's own count for the turns that it has seen."""
 
     def __init__(self) -> None:
         self._known: Request | None = None
