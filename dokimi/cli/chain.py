@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dokimi.cli.arguments import parse
-from dokimi.cli.flows import FLOWS, verbs_of
+from dokimi.cli.flows import FLOWS
 from dokimi.errors import DokimiError, worst
 from dokimi.options import Options
 from dokimi.records.output import CliOutput, ErrorOutput, failed
@@ -40,9 +40,13 @@ class Chain:
             return
         if command == "run" and self._options.subject and not self._options.flow:
             command = "measure"
+        self._waiting = [command]
         if command in FLOWS:
             self._options = replace(self._options, flow=command)
-        self._waiting = list(verbs_of(command))
+            switches = {verb: VERBS[verb].when for verb in FLOWS[command].verbs}
+            self._waiting = [
+                verb for verb, when in switches.items() if not when or getattr(self._options, when)
+            ]
 
     @property
     def next_verb(self) -> str | None:

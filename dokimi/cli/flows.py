@@ -13,11 +13,12 @@ class Flow:
 
 FLOWS = {
     "pr-check": Flow(
-        "Did this change make the agent worse?", ("validate", "plan", "run", "compare", "gate", "report")
+        "Did this change make the agent worse?",
+        ("validate", "plan", "run", "compare", "gate", "share", "report"),
     ),
     "measure": Flow(
         "Does this skill help at all? `run --subject ID` does the same.",
-        ("validate", "plan", "run", "compare", "gate", "report"),
+        ("validate", "plan", "run", "compare", "gate", "share", "report"),
     ),
 }
 

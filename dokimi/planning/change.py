@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dokimi.errors import InputError
 from dokimi.planning.planner import Planner, outline
 from dokimi.planning.routing import with_routing
-from dokimi.planning.suites import base_suite, quality, readable_suite, suite_hash, task_hash
+from dokimi.planning.suites import as_written, base_suite, quality, readable_suite, suite_hash
 from dokimi.records.base import ArmName
 from dokimi.records.files import File, Files, Read
 from dokimi.records.plan import Plan, Settled, SubjectPlan
@@ -90,8 +90,13 @@ def _subject_plan(planner: Planner, change: Change) -> SubjectPlan:
             note = "The base ref has no usable suite for it, so it is measured on this change's own."
             return replace(plan, notes=[note])
 
-    known = {task_hash(task) for task in (*earlier.tasks, *trusted.tasks)} if proposed != earlier else None
-    added = [task for task in proposed.tasks if known is not None and task_hash(task) not in known]
+    trees = [each.tree.name for each in (survey.base, survey.approved, survey.candidate)]
+    known = (
+        {as_written(task, *trees) for task in (*earlier.tasks, *trusted.tasks)}
+        if proposed != earlier
+        else None
+    )
+    added = [task for task in proposed.tasks if known is not None and as_written(task, *trees) not in known]
     new_tests = planner.select(quality(Suite(added)), smoke=False)
     blocks, skipped = planner.blocks("new_tests", new_tests, arms, None)
     notes = []

@@ -5,13 +5,21 @@ from msgspec.structs import replace
 from dokimi.errors import InputError
 from dokimi.records.base import digest
 from dokimi.records.subjects import Subject
-from dokimi.records.tasks import Suite, Task
+from dokimi.records.tasks import Checkout, Suite, Task
 from dokimi.repository.survey import Change, Snapshot, Survey
 
 
 def task_hash(task: Task) -> str:
     """Moving a task to another file, or retagging it, changes nothing that is measured."""
     return digest(replace(task, source="", tags=[], skills=[]))
+
+
+def as_written(task: Task, *trees: str) -> str:
+    """Like `task_hash`, but a task that starts from whatever tree holds it is the same in all of these."""
+    if task.checkout:
+        commit = "" if task.checkout.commit in trees else task.checkout.commit
+        task = replace(task, checkout=Checkout(commit))
+    return task_hash(task)
 
 
 def suite_hash(suite: Suite) -> str:

@@ -25,7 +25,11 @@ class Output(Record):
     written: dict[str, bytes] = {}
     """Workspace files that it made or changed."""
     executable: list[str] = []
+    links: dict[str, str] = {}
+    """Symbolic links that it made, and their targets."""
     deleted: list[str] = []
+    omitted: list[str] = []
+    """Files that were too many or too large to keep."""
     usage: Usage = Usage()
     seconds: float = 0.0
     turns: int = 0

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from dokimi.options import assess, github, server
+from dokimi.options.declare import names
+
 COMMON = ("repo", "out_dir", "flow", "json")
 SCOPE = ("target", "config", "changed_from", "head", "subject", "mode", "cache_dir")
 """The options that say which change is looked at."""
@@ -21,13 +24,32 @@ class Verb:
     """The dependency groups that it needs beyond the free one."""
     always: bool = False
     """It runs even after an earlier verb of the flow has failed."""
+    when: str | None = None
+    """In a flow, the switch without which it is left out."""
 
 
 VERBS = {
+    "assess": Verb(
+        "Start here: what this repository has, and what a check would cost. Free.",
+        (*PLANNING, *names(assess.AssessOptions), *names(github.InitOptions)),
+    ),
     "validate": Verb("Check skills, suites and config. Free.", (*SCOPE, "self_check", "sandbox")),
     "plan": Verb("Work out what a change needs measured, and its price. Free.", PLANNING),
     "run": Verb("Draw and grade cells until the gate decides. Paid.", (*PLANNING, "fresh"), "models"),
+    "score": Verb("Grade saved workspaces again, in a fresh sandbox. Free."),
     "compare": Verb("Compute effects, lifts and their intervals. Free."),
     "gate": Verb("Give the verdict, as the exit code. Free."),
     "report": Verb("Write the summary, the JUnit file and the HTML report. Free.", always=True),
+    "publish": Verb(
+        "Post the commit status, the comment and the annotations to GitHub.",
+        (*names(github.PullOptions), *names(github.PublishOptions)),
+        "github",
+    ),
+    "share": Verb(
+        "Upload a run to a results server.",
+        ("cache_dir", *names(server.ShareOptions)),
+        "server",
+        when="share",
+    ),
+    "serve": Verb("Start a results server.", names(server.ServeOptions), "server", ("server",)),
 }

@@ -1,55 +1,13 @@
-"""Every option, declared once. Flags, invoke arguments, action inputs and the reference derive from this."""
+"""The options of a check: which change, measured how, within which limits."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar, cast
 
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Option:
-    help: str
-    metavar: str
-    parse: Callable[[str], object]
-    choices: Sequence[str] | None
-    shape: Literal["switch", "value", "list"]
-
-
-def option(
-    default: T,
-    help: str,
-    metavar: str = "",
-    parse: Callable[[str], object] = str,
-    choices: Sequence[str] | None = None,
-) -> T:
-    """A default of False makes a switch; an empty tuple makes a flag that can be repeated."""
-    shape: Literal["switch", "value", "list"] = (
-        "switch" if default is False else "list" if default == () else "value"
-    )
-    return field(default=default, metadata={"option": Option(help, metavar, parse, choices, shape)})
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= 10_000:
-        raise ValueError("needs a whole number from 1 to 10000")
-    return int(text)
-
-
-def repetitions(text: str) -> int:
-    return 1 if text == "auto" else count(text)
-
-
-def dollars(text: str) -> float:
-    if not math.isfinite(amount := float(text.removeprefix("$"))) or amount < 0:
-        raise ValueError("needs an amount of 0 or more")
-    return amount
+from dokimi.options.declare import count, dollars, option, repetitions
 
 
 @dataclass(frozen=True)
-class Options:
+class CoreOptions:
     repo: Path | None = option(None, "The repository. Default: the current one.", "DIR", Path)
     out_dir: Path | None = option(
         None, "Where verbs read and write their files. Default: .dokimi/out in the repository.", "DIR", Path
@@ -100,33 +58,3 @@ class Options:
     self_check: bool = option(
         False, "Show that an untouched workspace fails each task and its known solution passes."
     )
-
-
-OPTIONS = {each.name: cast(Option, each.metadata["option"]) for each in fields(Options)}
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def words(name: str, value: object) -> list[str]:
-    """The arguments that give an option this value."""
-    if value is None or value is False:
-        return []
-    if value is True:
-        return [flag(name)]
-    values = [str(each) for each in (value if isinstance(value, tuple | list) else [value])]
-    if name == "target":
-        return values
-    return [
-        word
-        for each in values
-        for word in ([f"{flag(name)}={each}"] if each.startswith("-") else [flag(name), each])
-    ]
-
-
-def argv(options: Options, names: Sequence[str]) -> list[str]:
-    """The arguments that set the named options, where they differ from their defaults."""
-    plain = Options()
-    changed = (name for name in names if getattr(options, name) != getattr(plain, name))
-    return [word for name in changed for word in words(name, getattr(options, name))]

@@ -1,0 +1,1 @@
+"""What earlier runs left: baselines, their history, and spend."""

@@ -1,0 +1,26 @@
+"""What `fetch` learns from one source of earlier runs."""
+
+from dokimi.records.base import Record
+from dokimi.records.plan import Plan
+from dokimi.records.result import Result
+
+
+class Run(Record):
+    plan: Plan
+    result: Result
+
+
+class Gathered(Record):
+    """A source gives only runs that it vouches for. The planner still matches every hash."""
+
+    promotable: list[Run] = []
+    """For `record`: the gated runs of merged pull requests, newest first."""
+    pushes: list[Run] = []
+    """For `pr-check`: this pull request's earlier runs, newest first. Their cells count as stored."""
+    against: list[Run] | None = None
+    """What `--against` names, newest first, if it names something of this source."""
+    pr_usd: float = 0.0
+    month_usd: float = 0.0
+    waiver: str | None = None
+    """Who accepted this exact commit, and why."""
+    notes: list[str] = []
