@@ -17,14 +17,13 @@ __all__: list[str] = []
 
 ROOT = Path(__file__).resolve().parents[1]
 _SKILL = "skills/house-facts/SKILL.md"
-_FACT = "The staging server is called Heron.\n"
 _EDITS = {
-    "regression": ("The staging server is called Falcon.\n", Exit.FAIL),
-    "harmless": (f"The wiki is called Atlas.\n{_FACT}", Exit.PASS),
+    "regression": (("Heron", "Falcon"), Exit.FAIL),
+    "harmless": (("in one short sentence", "briefly"), Exit.PASS),
 }
 
 
-def _plant(repo: Path, edit: str) -> None:
+def _plant(repo: Path, edit: tuple[str, str]) -> None:
     def git(*args: str) -> None:
         identity = ("-c", "user.name=demo", "-c", "user.email=demo@example.invalid")
         env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
@@ -36,7 +35,7 @@ def _plant(repo: Path, edit: str) -> None:
     git("add", "-A")
     git("commit", "-q", "-m", "Add the house facts")
     git("checkout", "-q", "-b", "edit")
-    (repo / _SKILL).write_text((repo / _SKILL).read_text().replace(_FACT, edit))
+    (repo / _SKILL).write_text((repo / _SKILL).read_text().replace(*edit))
     git("commit", "-q", "-a", "-m", "Edit the house facts")
 
 
@@ -47,7 +46,7 @@ def demo(session: nox.Session) -> None:
     edit, expected = _EDITS[variant]
     repo = ROOT / ".nox/demo" / variant
     _plant(repo, edit)
-    session.log(f"In {repo}, a branch edits {_SKILL}: {edit.splitlines()[0]}")
+    session.log(f"In {repo}, a branch changes {edit[0]!r} to {edit[1]!r} in {_SKILL}.")
     others = [word for word in session.posargs if word != "--harmless"]
     chain = Chain("pr-check", ["--repo", str(repo), "--changed-from", "main", *others])
     while chain.next_verb:
