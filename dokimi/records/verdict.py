@@ -10,6 +10,7 @@ Outcome = Literal["pass", "fail", "open", "blind"]
 """`open`: the evidence does not decide yet. `blind`: the suite could not have shown a drop."""
 Flag = Literal["collapsed", "suspect", "worse", "saturated", "unexpected_pass"]
 """`suspect`: a large drop, neither confirmed nor cleared. `saturated`: full marks in every arm."""
+Advice = Literal["keep", "needs_work", "no_longer_needed"]
 
 
 class Interval(Record):
