@@ -1,4 +1,4 @@
-"""The order of play: rounds until the suite's tests decide, then the screen, then perhaps a look for a gain."""
+"""The order of play: rounds until the suite's tests decide, then the screen, then any look for a gain."""
 
 from collections.abc import Generator, Iterator
 from math import ceil
@@ -136,13 +136,14 @@ class Gate:
     def _suite_fails(self) -> _Step[bool]:
         """A fail rests on live cells, so buy all that were spared as soon as they could bring one."""
         suite = self.suite
-        if suite.feared.wealth() < suite.fail_bar:
+        stalled = suite.on_stored and self.rule.max_reps is None and self._rounds_left() <= 0
+        if suite.feared.wealth() < suite.fail_bar and not (stalled and suite.for_pass() < PASS_BAR):
             return False
         if suite.on_stored:
             suite.go_live()
             self.screen.go_live()
             self._planned = []
-            self._bound *= 2  # The evidence for a pass has to win back what stale scores lost.
+            self._bound *= 3  # The evidence for a pass has to win back what stale scores lost.
         suite.fill((yield from self._read(suite.take_holes())))
         return suite.against.wealth() >= suite.fail_bar
 

@@ -5,13 +5,15 @@ from math import hypot, sqrt
 from statistics import NormalDist, fmean
 
 from dokimi.records.verdict import Interval
+from dokimi.stats.costs import least_reps
 from dokimi.stats.evidence import PASS_BAR, Evidence, log_sum
 from dokimi.stats.gate import Gate
 from dokimi.stats.scores import means
 from dokimi.stats.sheet import Rule, Sheet
 from dokimi.stats.suite import FAIL_STAKES, Suite
 
-_Z = NormalDist().inv_cdf(0.975)
+_Z = NormalDist().inv_cdf(0.982)
+"""Past the usual 0.975, at which some small samples cover the truth only 94% of the time."""
 _HAIR = 1e-6
 
 
@@ -24,7 +26,7 @@ def effect(sheet: Sheet, rule: Rule) -> Interval | None:
     if both is None:
         return None
     estimate = both[1] - both[0]
-    low, high = _low(suite, suite.rounds), _high(suite)
+    low, high = _low(suite, suite.rounds), _high(suite, least_reps(rule))
     if gate.passed_at and low <= -rule.margin:
         low = _low(suite, gate.passed_at)
 
@@ -41,7 +43,7 @@ def _low(suite: Suite, rounds: int) -> float:
     return -_least_shift(lambda shift: log_sum((main(shift), reserve(shift))) >= PASS_BAR, suite.margin)
 
 
-def _high(suite: Suite) -> float:
+def _high(suite: Suite, first_look: int) -> float:
     """The test holds after every round, so it is also read before skipped cells began to blunt it."""
     against, whole = Evidence(FAIL_STAKES), 0
     for rep in range(1, suite.rounds + 1):
@@ -55,7 +57,7 @@ def _high(suite: Suite) -> float:
         curve = against.curve(rounds)
         return _least_shift(lambda shift: curve(shift) >= suite.fail_bar, 0.0)
 
-    return min(after(rounds) for rounds in {whole, suite.rounds})
+    return min(after(rounds) for rounds in {min(max(whole, first_look), suite.rounds), suite.rounds})
 
 
 def _least_shift(rejects: Callable[[float], bool], verdict_at: float) -> float:

@@ -18,6 +18,7 @@ _BETS = ((0.5, 1.8, 0.3), (0.73, 1.25, 0.5), (0.3, 1.2, 0.1), (0.55, 0.8, 0.1))
 """A score that the reference is bet to be above and the candidate below, the stake, and its share."""
 _MOST_A_PAIR_WINS = 1.3
 _LOSSES = 5
+_THIRD_LOOKS = 10
 
 
 class Case(TaskScores):
@@ -94,7 +95,7 @@ class Screen:
         (total, cells), now = case.known(), case.candidate
         odds = log_odds(trials * total, trials * cells, trials * now.total, trials * now.count)
         # False alarms grow with the suite, and one graded cell says more than one of 0 or 1.
-        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 16))
+        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 13))
         return odds if odds >= log(worth_it) else None
 
     def collapsed(self) -> list[int]:
@@ -118,13 +119,22 @@ class Screen:
         )
 
     def chase(self, urgent: bool) -> list[Draw]:
-        draws = [] if urgent else self._allowed(self.unseen())
+        draws = [] if urgent else self._allowed(self.unseen() or self._third_looks())
         for index, odds in self.suspects().items():
             if odds >= (URGENT if urgent else LIKELY):
                 draws += self._to_convict(index)
             elif not urgent:
                 draws += self._to_clear(index)
         return draws
+
+    def _third_looks(self) -> list[Draw]:
+        """A task that now fails half the time shows two passes in a quarter of runs. Look again, if cheap."""
+        draws = [
+            Draw(index, "candidate", *case.next_reps("candidate", 1))
+            for index, case in enumerate(self.cases)
+            if case.means() == (1.0, 1.0) and case.candidate.count < 3
+        ]
+        return draws if len(draws) <= _THIRD_LOOKS and self._grain.trials() <= 2 else []
 
     def _to_convict(self, index: int) -> list[Draw]:
         """The fewest pairs that could."""

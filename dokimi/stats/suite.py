@@ -29,8 +29,8 @@ def _deal(stored: list[float], tasks: int, margin: float) -> list[list[float]]:
 class Suite:
     def __init__(self, stored: list[list[float]], rule: Rule) -> None:
         self.margin = rule.margin
-        self.fail_bar = log(25 * rule.share)
-        """4 of the 5 points of false fails. The screen has the other."""
+        self.fail_bar = log(33 * rule.share)
+        """About 3 of the 5 points of false fails. The screen has 1."""
         self.tasks = [TaskScores([]) for _ in stored]
         self.rounds = 0
         self.cells = 0

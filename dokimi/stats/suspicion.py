@@ -25,7 +25,7 @@ def _fit(rate: float, won: float, trials: float) -> float:
 
 @lru_cache(maxsize=4096)
 def log_odds(won: float, trials: int, now_won: float, now_trials: int) -> float:
-    """How much better a hurt task than an unharmed one explains the reference's and the candidate's trials."""
+    """How much better a hurt task than an unharmed one explains the trials of the two sides."""
     hurt = log_sum(
         log(share) + _fit(before, won, trials) + _fit(after, now_won, now_trials)
         for (before, after), share in _HURT.items()

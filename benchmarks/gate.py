@@ -1,0 +1,315 @@
+"""Error rates and costs of the gate, by seeded simulation: python -m benchmarks.gate [TABLE ...]"""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from math import ceil
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import NamedTuple
+
+from benchmarks import gate_rivals as rival
+from benchmarks import gate_scenarios as sim
+from benchmarks.gate_scenarios import Edit, Family, Scenario, World, collapse, drop, halve, harmless
+from dokimi.stats import Draw, Rule, Sheet, decide, difference, effect, forecast
+
+Rows = Iterator[list[str]]
+"""A table, its heading first."""
+
+SUITES: dict[str, tuple[Family, int]] = {
+    f"{family.__name__.title()} {tasks}": (family, tasks)
+    for family in (sim.binary, sim.rubric)
+    for tasks in (4, 10, 30)
+}
+SMOKE = Rule(0.2)
+CALL_SECONDS = 10
+
+
+class Runs(NamedTuple):
+    outcomes: list[str]
+    batches: list[list[int]]
+    gains: int
+    screened: float
+
+    def rate(self, *outcomes: str) -> str:
+        return percent(fmean(outcome in outcomes for outcome in self.outcomes))
+
+    def within(self, cells: int) -> "Runs":
+        """As if a cap had stopped the runs that took more cells."""
+        capped = zip(self.outcomes, self.batches, strict=True)
+        return self._replace(outcomes=[outcome if sum(sent) <= cells else "open" for outcome, sent in capped])
+
+    @property
+    def cells(self) -> str:
+        return f"{fmean(sum(sent) for sent in self.batches):.1f}"
+
+    @property
+    def unsettled(self) -> str:
+        return self.rate("open", "blind")
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def simulate(runs: int, scenario: Scenario, rule: Rule = SMOKE) -> Runs:
+    played = (sim.play(scenario(rng), rule, rng) for rng in map(Random, range(runs)))
+    kept = [(run.decision.outcome, run.batches, run.decision.gain, run.screened) for run in played]
+    outcomes, batches, gains, screened = zip(*kept, strict=True)
+    return Runs(list(outcomes), list(batches), sum(gains), fmean(screened))
+
+
+@cache
+def measure(
+    runs: int, family: Family, tasks: int, edit: Edit, margin: float, stored: bool, drift: float = 0.0
+) -> Runs:
+    return simulate(runs, sim.edited(family, tasks, edit, margin, stored, drift), Rule(margin))
+
+
+@cache
+def fixed_reps(runs: int, family: Family, tasks: int) -> int:
+    return rival.cheapest_reps([sim.edited(family, tasks, harm) for harm in (drop, collapse)], runs)
+
+
+def rivals(runs: int) -> Rows:
+    """Binary 10, against other rules"""
+    yield ["Rule", "Harmless edit fails", "Drop passes", "Collapse passes", "Cells, harmless edit"]
+    edits = (harmless, drop, collapse)
+    for name, fails, reps in (
+        ("Any case that passed now fails", rival.any_case, 1),
+        ("Mean of 3 repetitions drops by 5 points", rival.five_points, 3),
+        ("t test over tasks, 3 repetitions", rival.t_test, 3),
+        ("Cheapest fixed design", rival.fixed_design, fixed_reps(runs, sim.binary, 10)),
+    ):
+        rates = [rival.fail_rate(fails, reps, sim.edited(sim.binary, 10, edit), runs) for edit in edits]
+        yield [name, percent(rates[0]), percent(1 - rates[1]), percent(1 - rates[2]), str(20 * reps)]
+    for name, stored in (("dokimi", False), ("dokimi, stored", True)):
+        same, worse, dead = (measure(runs, sim.binary, 10, edit, 0.2, stored) for edit in edits)
+        yield [name, same.rate("fail"), worse.rate("pass"), dead.rate("pass"), same.cells]
+
+
+def _errors(
+    runs: int, suites: dict[str, tuple[Family, int]], margin: float, stored: bool, cap: int = 0
+) -> Rows:
+    """`cap` counts longer runs as inconclusive, but never hides a wrong verdict."""
+    table = [
+        [measure(runs, family, tasks, edit, margin, stored) for edit in (harmless, drop, collapse, halve)]
+        for family, tasks in suites.values()
+    ]
+
+    def capped(some: Runs) -> Runs:
+        return some.within(cap) if cap else some
+
+    yield ["", *suites]
+    yield ["Harmless edit: cells", *(same.cells for same, *_ in table)]
+    yield ["of which for the screen", *(f"{same.screened:.1f}" for same, *_ in table)]
+    yield ["Harmless edit fails", *(same.rate("fail") for same, *_ in table)]
+    yield ["Harmless edit is inconclusive", *(capped(same).unsettled for same, *_ in table)]
+    yield ["Drop passes", *(row[1].rate("pass") for row in table)]
+    yield ["Drop fails", *(capped(row[1]).rate("fail") for row in table)]
+    yield ["Drop: cells", *(row[1].cells for row in table)]
+    yield ["Collapse passes", *(row[2].rate("pass") for row in table)]
+    yield ["Halved task fails", *(row[3].rate("fail") for row in table)]
+
+
+def smoke(runs: int) -> Rows:
+    """Margin 0.2, within 300 cells"""
+    yield from _errors(runs, SUITES, 0.2, stored=False, cap=300)
+    yield [
+        "Task at 0.3 fails",
+        *(measure(runs, *s, sim.maim, 0.2, False).rate("fail") for s in SUITES.values()),
+    ]
+    yield ["Cheapest fixed design: cells", *(str(2 * n * fixed_reps(runs, f, n)) for f, n in SUITES.values())]
+
+
+def stored(runs: int) -> Rows:
+    """Margin 0.2 with five stored repetitions, within 300 cells"""
+    return _errors(runs, SUITES, 0.2, stored=True, cap=300)
+
+
+def full(runs: int) -> Rows:
+    """Margin 0.1, within 900 cells"""
+    return _errors(runs, SUITES, 0.1, stored=False, cap=900)
+
+
+def drift(runs: int) -> Rows:
+    """A harmless edit, when the provider has got worse since scores were stored"""
+    yield ["", *SUITES]
+    for points in (10, 20):
+        row = [measure(runs, *suite, harmless, 0.2, True, points / 100) for suite in SUITES.values()]
+        yield [f"{points} points: passes", *(same.rate("pass") for same in row)]
+        yield [f"{points} points: fails", *(same.rate("fail") for same in row)]
+        yield [f"{points} points: cells", *(same.cells for same in row)]
+
+
+def wall(runs: int) -> Rows:
+    """Mean seconds to a verdict on a harmless edit at 10 s a call, and the fixed design's in brackets"""
+    yield ["Calls at once", *SUITES]
+    for name, width in (("8", 8), ("32", 32), ("Any number", 10**6)):
+        row = [name]
+        for family, tasks in SUITES.values():
+            sent = measure(runs, family, tasks, harmless, 0.2, False).batches
+            ours = fmean(sum(ceil(cells / width) for cells in batches) for batches in sent)
+            fixed = ceil(2 * tasks * fixed_reps(runs, family, tasks) / width)
+            row.append(f"{ours * CALL_SECONDS:.0f} ({fixed * CALL_SECONDS})")
+        yield row
+
+
+def untuned(runs: int) -> Rows:
+    """Suites that no constant was tuned on, at margin 0.2"""
+    sizes = {f"Binary {tasks}": (sim.binary, tasks) for tasks in (1, 2, 100)}
+    others = {"Rubric 1": (sim.rubric, 1), "Rubric 100": (sim.rubric, 100), "Mixed 16": (sim.mixed, 16)}
+    return _errors(runs, {**sizes, **others}, 0.2, stored=False)
+
+
+def hostile(runs: int) -> Rows:
+    """Scores chosen to break the guarantees, and lost cells"""
+    yield ["Truth", "Scores", "Passes", "Fails", "Cells"]
+    scenarios: list[tuple[str, str, Scenario]] = [
+        (truth, name, partial(lambda world, rng: world, world))
+        for truth, worlds in (("Drop", sim.AT_THE_MARGIN), ("No harm", sim.NO_HARM))
+        for name, world in worlds.items()
+    ]
+
+    def lossy(edit: Edit, rng: Random) -> World:
+        return sim.edited(sim.binary, 10, edit)(rng)._replace(lose=lambda rng, *_: rng.random() < 0.02)
+
+    for truth, edit in (("Drop", drop), ("No harm", harmless)):
+        scenarios.append((truth, "Binary 10, 2% of cells lost", partial(lossy, edit)))
+    for truth, name, scenario in sorted(scenarios, key=lambda row: row[0]):
+        some = simulate(runs, scenario)
+        yield [truth, name, some.rate("pass"), some.rate("fail"), some.cells]
+
+
+def gains(runs: int) -> Rows:
+    """Looking for a gain over no skill, which scores 0.3 less"""
+
+    def scenario(family: Family, tasks: int, rng: Random) -> World:
+        suite = family(rng, tasks)
+        return World(drop(suite, 0.3), suite)
+
+    row = [simulate(runs, partial(scenario, *suite), Rule(0.2, seek_gain=True)) for suite in SUITES.values()]
+    yield ["", *SUITES]
+    yield ["Gain shown", *(percent(some.gains / runs) for some in row)]
+    yield ["Cells", *(some.cells for some in row)]
+
+
+def intervals(runs: int) -> Rows:
+    """How often an interval holds the truth, after a drop of 0.1, and its mean width in brackets"""
+    rows = [["", *SUITES], ["Effect"], ["Difference, 1 repetition against 3"]]
+    for family, tasks in SUITES.values():
+        found = []
+        for rng in map(Random, range(runs)):
+            world = sim.edited(family, tasks, drop, 0.1)(rng)
+            once = [[task.draw(rng)] for task in world.reference]
+            thrice = [[task.draw(rng) for _ in range(3)] for task in world.candidate]
+            found.append((effect(sim.play(world, SMOKE, rng).sheet, SMOKE), difference(once, thrice)))
+        for row, spans in zip(rows[1:], zip(*found, strict=True), strict=True):
+            held = fmean(span.low <= -0.1 <= span.high for span in spans)
+            row.append(f"{percent(held)} ({fmean(span.high - span.low for span in spans):.2f})")
+    return iter(rows)
+
+
+def forecasts(runs: int) -> Rows:
+    """Forecast cells and waves for a harmless edit on binary tasks, and those measured in brackets"""
+    yield ["", "4 tasks", "10 tasks", "30 tasks"]
+    for name, margin, kept in (("Margin 0.2", 0.2, False), ("Stored", 0.2, True), ("Margin 0.1", 0.1, False)):
+        row = [name]
+        for tasks in (4, 10, 30):
+            told, seen = (
+                forecast(tasks, Rule(margin), kept),
+                measure(runs, sim.binary, tasks, harmless, margin, kept),
+            )
+            row.append(
+                f"{told.typical} in {told.waves} ({seen.cells} in {fmean(map(len, seen.batches)):.1f})"
+            )
+        yield row
+
+
+def speed(runs: int) -> Rows:
+    """CPU milliseconds on 10,000 cells, all of different scores"""
+    yield ["Tasks", "decide", "effect"]
+    rng = Random(0)
+    for tasks in (1, 50, 5000):
+        rule = Rule(0.2, min_reps=5000 // tasks, max_reps=5000 // tasks)
+        cells: list[Draw] = decide(Sheet(tasks), rule).wanted
+        sheet, row = Sheet(tasks, {draw: rng.random() for draw in cells}), [str(tasks)]
+        for function in (decide, effect):
+            start = time.process_time()
+            function(sheet, rule)
+            row.append(f"{1000 * (time.process_time() - start):.0f}")
+        yield row
+
+
+def recorded(arms: dict[str, dict[str, sim.Task]], runs: int) -> Rows:
+    """Recorded scores: each run takes some of the tasks, and each cell one of its task's scores"""
+    skill, bare = arms["with_skill"], arms["without_skill"]
+
+    def family(rng: Random, tasks: int) -> sim.Suite:
+        return rng.sample(list(skill.values()), tasks)
+
+    def removed(tasks: int, rng: Random) -> World:
+        names = rng.sample(list(skill), tasks)
+        return World([skill[name] for name in names], [bare[name] for name in names])
+
+    sizes = sorted({min(tasks, len(skill)) for tasks in (4, 10, 40)})
+    yield from _errors(runs, {f"{tasks} tasks": (family, tasks) for tasks in sizes}, 0.2, stored=False)
+    loss = sim.mean(list(skill.values())) - sim.mean(list(bare.values()))
+    fails = (simulate(runs, partial(removed, tasks)).rate("fail") for tasks in sizes)
+    yield [f"Removing the skill (a drop of {loss:.2f} over all tasks) fails", *fails]
+
+
+TABLES: dict[str, Callable[[int], Rows]] = {
+    table.__name__: table
+    for table in (
+        rivals,
+        smoke,
+        stored,
+        full,
+        drift,
+        wall,
+        untuned,
+        hostile,
+        gains,
+        intervals,
+        forecasts,
+        speed,
+    )
+}
+
+
+def show(title: str | None, rows: Rows) -> None:
+    heading = next(rows)
+    print(f"\n### {title}\n")
+    for row in (heading, ["---"] * len(heading), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}, recorded")
+    parser.add_argument("--runs", type=int, default=1500, help="for each figure (default: 1500)")
+    parser.add_argument("--scores", type=Path, help="a TSV of task, arm and scores_one_per_iteration")
+    args = parser.parse_args()
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
+    try:
+        arms = sim.read_scores(args.scores) if args.scores else None
+    except (OSError, ValueError) as error:
+        parser.error(f"{args.scores}: {error}")
+    except KeyError as error:
+        parser.error(f"{args.scores}: no column, or an unknown arm: {error}")
+    tables = {name: (table.__doc__, table) for name, table in TABLES.items()}
+    if arms:
+        tables["recorded"] = (recorded.__doc__, partial(recorded, arms))
+    if unknown := [name for name in args.tables if name not in tables]:
+        parser.error(f"no table {unknown[0]}: choose from {', '.join(TABLES)}, or recorded with --scores")
+    for name in args.tables or tables:
+        title, table = tables[name]
+        show(title, table(args.runs))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,201 @@
+"""Simulated suites, edits to them, and runs of the gate on them."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import comb
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from dokimi.stats import Decision, Draw, Rule, Sheet
+from dokimi.stats.gate import Gate
+
+
+@dataclass(frozen=True)
+class Task:
+    """The scores that one arm can get on one task, and their chances."""
+
+    scores: tuple[float, ...]
+    chances: tuple[float, ...]
+    checks: int = 0
+    """Where the score is the share of so many checks that pass, each with the same chance."""
+
+    @property
+    def mean(self) -> float:
+        return sum(score * chance for score, chance in zip(self.scores, self.chances, strict=True))
+
+    def draw(self, rng: Random) -> float:
+        left = rng.random()
+        for score, chance in zip(self.scores, self.chances, strict=True):
+            if (left := left - chance) < 0:
+                return score
+        return self.scores[-1]
+
+    def times(self, factor: float) -> "Task":
+        if self.checks:
+            return checks(self.mean * factor, self.checks)
+        return replace(self, scores=tuple(score * factor for score in self.scores))
+
+
+def checks(chance: float, count: int = 1) -> Task:
+    passed = range(count, -1, -1)
+    chances = (comb(count, k) * chance**k * (1 - chance) ** (count - k) for k in passed)
+    return Task(tuple(k / count for k in passed), tuple(chances), count)
+
+
+def steady(score: float) -> Task:
+    return Task((score,), (1.0,))
+
+
+def two_point(low: float, high: float, mean: float) -> Task:
+    chance = (mean - low) / (high - low)
+    return Task((high, low), (chance, 1 - chance))
+
+
+Suite = list[Task]
+Family = Callable[[Random, int], Suite]
+Edit = Callable[[Suite, float], Suite]
+"""From a suite and the margin, the suite as the candidate scores it."""
+
+
+def mean(suite: Suite) -> float:
+    return sum(task.mean for task in suite) / len(suite)
+
+
+def binary(rng: Random, tasks: int) -> Suite:
+    while True:
+        kinds = [rng.random() for _ in range(tasks)]
+        suite = [checks(0.98 if k < 0.65 else 0.03 if k < 0.75 else rng.uniform(0.35, 0.92)) for k in kinds]
+        if mean(suite) >= 0.4:
+            return suite
+
+
+def rubric(rng: Random, tasks: int) -> Suite:
+    return [checks(rng.uniform(0.65, 1), 8) for _ in range(tasks)]
+
+
+def mixed(rng: Random, tasks: int) -> Suite:
+    return binary(rng, tasks // 2) + rubric(rng, tasks - tasks // 2)
+
+
+def harmless(suite: Suite, margin: float) -> Suite:
+    return suite
+
+
+def drop(suite: Suite, margin: float) -> Suite:
+    factor = 1 - margin / mean(suite)
+    return [task.times(factor) for task in suite]
+
+
+def _best_task(to: Callable[[float], float]) -> Edit:
+    def edit(suite: Suite, margin: float) -> Suite:
+        best = max(suite, key=lambda task: task.mean)
+        return [task.times(to(task.mean) / task.mean) if task is best else task for task in suite]
+
+    return edit
+
+
+collapse = _best_task(lambda _: 0.02)
+halve = _best_task(lambda score: score / 2)
+maim = _best_task(lambda _: 0.3)
+
+
+def read_scores(path: Path) -> dict[str, dict[str, Task]]:
+    """For each arm and task of a TSV, its recorded scores as a task that draws one of them."""
+    arms: dict[str, dict[str, Task]] = {"with_skill": {}, "without_skill": {}}
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for row in csv.DictReader(file, delimiter="\t", restval=""):
+            scores = tuple(float(score) for score in row["scores_one_per_iteration"].split(","))
+            if not all(0 <= score <= 1 for score in scores):
+                raise ValueError(f"task {row['task']} has a score outside 0 to 1")
+            arms[row["arm"]][row["task"]] = Task(scores, (1 / len(scores),) * len(scores))
+    if not arms["with_skill"] or arms["with_skill"].keys() != arms["without_skill"].keys():
+        raise ValueError("each task needs a with_skill row and a without_skill row")
+    return arms
+
+
+class World(NamedTuple):
+    """The truth behind one run."""
+
+    reference: Suite
+    candidate: Suite
+    stored: Suite | None = None
+    """The suite as it scored when five repetitions were stored."""
+    lose: Callable[[Random, Draw, float], bool] = lambda rng, draw, score: False
+
+
+Scenario = Callable[[Random], World]
+
+
+def edited(
+    family: Family, tasks: int, edit: Edit, margin: float = 0.2, stored: bool = False, drift: float = 0.0
+) -> Scenario:
+    """`drift`: how much worse the provider has got since scores were stored."""
+
+    def scenario(rng: Random) -> World:
+        before = family(rng, tasks)
+        now = drop(before, drift) if drift else before
+        return World(now, edit(now, margin), before if stored else None)
+
+    return scenario
+
+
+class Run(NamedTuple):
+    decision: Decision
+    sheet: Sheet
+    batches: list[int]
+    screened: int
+    """Cells that only the screen read."""
+
+
+def play(world: World, rule: Rule, rng: Random) -> Run:
+    """The loop around `decide`, on the generator that it replays, so that no round is computed twice."""
+    stored = [[task.draw(rng) for _ in range(5)] for task in world.stored or []]
+    sheet, batches = Sheet(len(world.reference), {}, stored), []
+    gate = Gate(sheet, rule)
+    for wanted in gate.play():
+        batches.append(len(wanted))
+        for draw in wanted:
+            score = (world.reference if draw.side == "reference" else world.candidate)[draw.task].draw(rng)
+            sheet.live[draw] = None if world.lose(rng, draw, score) else score
+    return Run(gate.decision([]), sheet, batches, gate.screen.cells - gate.suite.cells)
+
+
+def _each(tasks: int, reference: Task, candidate: Task) -> World:
+    return World([reference] * tasks, [candidate] * tasks)
+
+
+_SURE = steady(1.0)
+
+AT_THE_MARGIN = {
+    "1 task: 1, to a coin of 0.8": _each(1, _SURE, checks(0.8)),
+    "2 tasks: 1, to a coin of 0.8": _each(2, _SURE, checks(0.8)),
+    "10 tasks: 1, to a coin of 0.8": _each(10, _SURE, checks(0.8)),
+    "100 tasks: 1, to a coin of 0.8": _each(100, _SURE, checks(0.8)),
+    "1 task: 0.6, to 0.6 or 0": _each(1, steady(0.6), two_point(0, 0.6, 0.4)),
+    "4 tasks: 0.95, to 0.95 or 0": _each(4, steady(0.95), two_point(0, 0.95, 0.75)),
+    "4 tasks: 0.3 or 1, to 0.3": _each(4, two_point(0.3, 1, 0.5), steady(0.3)),
+    "4 tasks: coins of 0.6, to 0.4": _each(4, checks(0.6), checks(0.4)),
+    "4 tasks: two gain 0.1, two lose 0.5": World([checks(0.9)] * 4, [_SURE, _SURE, checks(0.4), checks(0.4)]),
+    "4 tasks: coins of 0.95, to 0.75, stored": World(
+        [checks(0.95)] * 4, [checks(0.75)] * 4, [checks(0.95)] * 4
+    ),
+    "4 tasks: 1, to a coin of 0.8 whose zeros are lost": _each(4, _SURE, checks(0.8))._replace(
+        lose=lambda rng, draw, score: score == 0
+    ),
+}
+"""The mean falls by exactly 0.2, in ways chosen to slip through."""
+
+NO_HARM = {
+    "1 task: a fair coin": _each(1, checks(0.5), checks(0.5)),
+    "10 tasks: fair coins": _each(10, checks(0.5), checks(0.5)),
+    "100 tasks: fair coins": _each(100, checks(0.5), checks(0.5)),
+    "4 tasks: coins of 0.8, to a steady 0.8": _each(4, checks(0.8), steady(0.8)),
+    "4 tasks: a steady 0.3, to coins of 0.3": _each(4, steady(0.3), checks(0.3)),
+    "10 tasks: coins of 0.6, stored as 1": World([checks(0.6)] * 10, [checks(0.6)] * 10, [_SURE] * 10),
+    "4 tasks: coins of 0.7, the reference's zeros lost": _each(4, checks(0.7), checks(0.7))._replace(
+        lose=lambda rng, draw, score: draw.side == "reference" and score == 0
+    ),
+}
+"""No task's mean changes, in ways chosen to look like a drop."""
