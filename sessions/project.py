@@ -90,3 +90,9 @@ def lock(session: nox.Session) -> None:
     session.run(
         uv(os.environ), "pip", "compile", "-q", *plain, "pyproject.toml", "-o", LOCK, *session.posargs
     )
+
+
+@nox.session(venv_backend="none", default=False)
+def bench(session: nox.Session) -> None:
+    """Time dokimi beside its peers. Arguments name the rows; `-- --help` lists them."""
+    session.run(_development(session) / "python", "-m", "benchmarks.speed", *session.posargs)

@@ -1,0 +1,1 @@
+"""The time that dokimi adds around its model calls, beside its peers and a bare SDK script."""

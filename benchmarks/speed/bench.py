@@ -1,0 +1,46 @@
+"""A scratch folder and a scripted server for one measurement."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.speed.contenders import TOOLS
+from benchmarks.speed.timing import Running, Timing
+from tests.support.model_server import Answer, Call, ModelServer
+
+Script = Callable[[Call], Answer]
+ANSWER = "It is called Heron."
+
+
+@dataclass
+class Bench:
+    folder: Path
+    server: ModelServer
+    env: dict[str, str]
+
+    def start(self, argv: Sequence[str | Path]) -> Running:
+        return Running(argv, self.folder, self.env)
+
+    def time(self, argv: Sequence[str | Path], limit: float = 300) -> Timing:
+        return self.start(argv).wait(limit)
+
+    @property
+    def calls(self) -> int:
+        return len(self.server.calls)
+
+    @property
+    def log(self) -> str:
+        return self.folder.with_suffix(".log").read_text(errors="replace")[-2000:]
+
+
+@contextmanager
+def bench(script: Script = lambda call: Answer(ANSWER)) -> Iterator[Bench]:
+    """Tools get an empty home and environment."""
+    with tempfile.TemporaryDirectory() as home, ModelServer(script) as server:
+        (folder := Path(home, "work")).mkdir()
+        env = {"PATH": os.environ["PATH"], "HOME": home, "DOKIMI_ENV_DIR": str(TOOLS / "envs")}
+        env |= {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
+        yield Bench(folder, server, env | server.env | server.env_for("openai"))

@@ -1,0 +1,133 @@
+"""The rows on which dokimi is set beside its peers."""
+
+import itertools
+import subprocess
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from statistics import median
+
+from benchmarks.speed.bench import ANSWER, Bench, bench
+from benchmarks.speed.contenders import OURS, PEERS, TOOLS, Contender, Job
+from benchmarks.speed.timing import Timing
+from tests.support.model_server import Answer, Call
+
+PATIENCE = 60
+"""Seconds after which a tool that is only waiting is stopped."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    remark: str = ""
+
+
+def _wall(timing: Timing, remark: str = "") -> Figure:
+    return Figure(timing.seconds, "stopped" if timing.code is None else remark)
+
+
+def _command(
+    tool: Contender, at: Bench, cells: int, concurrency: int | None = 32, cached: bool = False
+) -> list[str]:
+    return [str(tool.path), *tool.prepare(at.folder, Job(cells, at.server.url, concurrency, cached))]
+
+
+@cache
+def _plain(tool: Contender, cells: int, repeat: int = 0) -> Timing:
+    with bench() as at:
+        timing = at.time(_command(tool, at, cells), limit=600)
+        if at.calls != cells or timing.code not in (0, 3):
+            raise RuntimeError(f"{tool.path} made {at.calls} of {cells} calls: {at.log}")
+    return timing
+
+
+def _help(tool: Contender) -> Figure:
+    with bench() as at:
+        return Figure(median(at.time([tool.path, "--help"]).seconds for _ in range(3)))
+
+
+def _cached(tool: Contender) -> Figure | None:
+    if tool is PEERS["skill-lens"]:
+        return None
+    with bench() as at:
+        command = _command(tool, at, 1000, cached=True)
+        at.time(command)
+        return _wall(at.time(command), f"{at.calls - 1000} calls" if at.calls != 1000 else "")
+
+
+def _slow(tool: Contender) -> Figure:
+    with bench(lambda call: Answer(ANSWER, delay=1)) as at:
+        return _wall(at.time(_command(tool, at, 600, concurrency=None), PATIENCE))
+
+
+def _throttled(tool: Contender) -> Figure:
+    numbers, refusal = itertools.count(), Answer(status=429, headers={"Retry-After": "1"})
+    with bench(lambda call: refusal if next(numbers) % 5 == 4 else Answer(ANSWER)) as at:
+        timing = at.time(_command(tool, at, 200), PATIENCE)
+        lost = 200 - at.server.usage.calls
+        return _wall(timing, f"{lost} lost" if lost else "")
+
+
+def _dying(tool: Contender) -> Figure:
+    def script(call: Call) -> Answer:
+        if at.calls > 100:
+            at.server.die()
+        return Answer(ANSWER)
+
+    with bench(script) as at:
+        timing = at.time(_command(tool, at, 200), PATIENCE)
+        return _wall(timing, f"exit {timing.code}")
+
+
+def _killed(tool: Contender) -> Figure:
+    """The server answers 100 calls and holds the rest. Each tool has its cache on."""
+    reached, numbers = threading.Event(), itertools.count(1)
+
+    def script(call: Call) -> Answer:
+        if next(numbers) <= 100:
+            return Answer(ANSWER)
+        threading.Timer(1, reached.set).start()
+        return Answer(ANSWER, delay=PATIENCE)
+
+    with bench(script) as at:
+        command = _command(tool, at, 200, concurrency=8, cached=True)
+        running = at.start(command)
+        reached.wait(PATIENCE)
+        running.wait(0)
+        at.server.script, before = lambda call: Answer(ANSWER), at.calls
+        at.time(command)
+        return Figure(at.calls - before - 100)
+
+
+def _size(tool: Contender) -> Figure:
+    home = TOOLS / ("dokimi-free" if tool is OURS["dokimi"] else tool.home)
+    return Figure(int(subprocess.check_output(["du", "-sm", "--exclude=__pycache__", home]).split()[0]))
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    measure: Callable[[Contender], Figure | None]
+    target: str
+    doors: bool = False
+    """Measured through nox and invoke, and for the bare SDK, too."""
+
+
+ROWS = {
+    "help": Row("`--help`, s", _help, "3x"),
+    "10": Row(
+        "10 cells, s", lambda tool: Figure(median(_plain(tool, 10, n).seconds for n in range(3))), "2x", True
+    ),
+    "1000": Row(
+        "1,000 cells, CPU s", lambda tool: Figure(_plain(tool, 1000).cpu), "3x; 2x through nox", True
+    ),
+    "10000": Row("10,000 cells, CPU s", lambda tool: Figure(_plain(tool, 10_000).cpu), "4x", True),
+    "memory": Row("10,000 cells, peak MiB", lambda tool: Figure(_plain(tool, 10_000).mib), "3x", True),
+    "cached": Row("1,000 cells, all cached, s", _cached, "3x"),
+    "slow": Row("600 cells at 1 s a call, default settings, s", _slow, "2x"),
+    "throttled": Row("200 cells, a fifth answered 429, s", _throttled, "2x"),
+    "dying": Row("Server dies halfway, s to exit", _dying, "under 20, exit 5"),
+    "killed": Row("Answered calls repeated after `kill -9` at 100", _killed, "0"),
+    "size": Row("Install without bytecode, MiB", _size, "free verbs under 40"),
+}
