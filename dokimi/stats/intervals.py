@@ -12,8 +12,7 @@ from dokimi.stats.scores import means
 from dokimi.stats.sheet import Rule, Sheet
 from dokimi.stats.suite import FAIL_STAKES, Suite
 
-_Z = NormalDist().inv_cdf(0.982)
-"""Past the usual 0.975, at which some small samples cover the truth only 94% of the time."""
+_Z = NormalDist().inv_cdf(0.975)
 _HAIR = 1e-6
 
 
@@ -82,7 +81,9 @@ def difference(a: list[list[float]], b: list[list[float]]) -> Interval | None:
     estimate = after.estimate - before.estimate
     down = hypot(after.estimate - after.low, before.high - before.estimate)
     up = hypot(after.high - after.estimate, before.estimate - before.low)
-    return Interval(estimate, max(-1.0, estimate - down), min(1.0, estimate + up))
+    # Without this, tiny samples cover a difference near -1 or 1 in fewer than 95% of runs.
+    slack = 0.25 / sqrt(sum(len(x) for x, _ in both) * sum(len(y) for _, y in both))
+    return Interval(estimate, max(-1.0, estimate - down - slack), min(1.0, estimate + up + slack))
 
 
 def _mean(tasks: list[list[float]]) -> Interval:

@@ -17,6 +17,8 @@ URGENT = log(300)
 _BETS = ((0.5, 1.8, 0.3), (0.73, 1.25, 0.5), (0.3, 1.2, 0.1), (0.55, 0.8, 0.1))
 """A score that the reference is bet to be above and the candidate below, the stake, and its share."""
 _MOST_A_PAIR_WINS = 1.3
+_LIVE_IS_ENOUGH = 5
+"""With this many live reference scores, a task's stored ones, which may be stale, are set aside."""
 _LOSSES = 5
 _THIRD_LOOKS = 10
 
@@ -71,6 +73,8 @@ class Screen:
             case = self.cases[index]
             if case.side(side).add(rep, score):
                 self.cells += 1
+                if case.reference.count >= _LIVE_IS_ENOUGH:
+                    case.stored = []
                 x, y = case.reference.by_rep.get(rep), case.candidate.by_rep.get(rep)
                 if x is not None and y is not None:
                     self._grain.add(x, y)
@@ -95,7 +99,7 @@ class Screen:
         (total, cells), now = case.known(), case.candidate
         odds = log_odds(trials * total, trials * cells, trials * now.total, trials * now.count)
         # False alarms grow with the suite, and one graded cell says more than one of 0 or 1.
-        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 13))
+        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 11))
         return odds if odds >= log(worth_it) else None
 
     def collapsed(self) -> list[int]:

@@ -127,6 +127,12 @@ def test_a_provider_that_got_worse_still_passes_a_harmless_edit(tasks, now):
     assert run(tasks, flat(now, now), stored=[[1.0] * 10] * tasks)[0].outcome == "pass"
 
 
+def test_a_task_that_the_provider_broke_is_soon_cleared():
+    decision, sheet = run(30, one_task(7, flat(0.0, 0.0)), stored=[[1.0] * 10] * 30)
+    assert (decision.outcome, decision.suspects) == ("pass", [])
+    assert sum(draw.task == 7 for draw in sheet.live) <= 20
+
+
 def test_a_fail_never_rests_on_stored_scores():
     stored = [[1.0] * 10] * 10
     assert run(10, flat(None, 0.0), stored=stored)[0].outcome == "open"
