@@ -9,6 +9,7 @@ from functools import cached_property
 from glob import escape
 
 from dokimi.errors import InputError
+from dokimi.records.subjects import Subject
 from dokimi.repository.folders import SkillFolders, glance, slug, stated_name
 from dokimi.repository.globs import expand
 from dokimi.repository.names import DOKIMI_FOLDERS, EVALS, EVALUATIONS, FIXTURES, TESTS
@@ -164,6 +165,12 @@ def _closest(folders: list[str], parts: list[str]) -> tuple[int, list[str]]:
     shared = {folder: len(set(parts).intersection(folder.split("/"))) for folder in folders}
     most = max(shared.values(), default=0)
     return most, [folder for folder, count in shared.items() if count == most]
+
+
+def unowned_suites(tree: Tree, subjects: Iterable[Subject], root: str = ".") -> list[str]:
+    """The files under a folder that are named as suites, but lie in no subject's evals and in no skill."""
+    owned = {path for each in subjects for path in (each.path, *each.suite, *each.graded_by)} - {"."}
+    return [path for path in tree.below(root) if is_suite_path(path) and not inside(path, owned)]
 
 
 def outermost(paths: Iterable[str]) -> list[str]:

@@ -15,6 +15,7 @@ from dokimi.repository.arms import own_files, shared_files, shared_sources, sour
 from dokimi.repository.folders import longest_id, skill_file
 from dokimi.repository.globs import literal, matcher
 from dokimi.repository.names import is_ignored
+from dokimi.repository.renames import renames
 from dokimi.repository.tree import Tree, inside, lineage, relative
 
 Pair = tuple[Subject | None, Subject | None]
@@ -39,8 +40,11 @@ class Impact:
     """The config's `ignore` line with the unclaimed files added; empty when there are none."""
 
 
-def pair(before: list[Subject], after: list[Subject]) -> list[Pair]:
-    """Each subject with its other version, sorted by id. No two pairs go by the same id."""
+def pair(before: list[Subject], after: list[Subject], trees: tuple[Tree, Tree] | None = None) -> list[Pair]:
+    """Each subject with its other version, sorted by id. No two pairs go by the same id.
+
+    Given their trees, a skill that has a new folder and a new name is known by its content.
+    """
     pairs: dict[str, Pair] = {}
     for key in _SAME:
         waiting: dict[object, deque[Subject]] = defaultdict(deque)
@@ -50,6 +54,11 @@ def pair(before: list[Subject], after: list[Subject]) -> list[Pair]:
             if new.id not in pairs and (olds := waiting.get((new.kind, key(new)))):
                 pairs[new.id] = (olds.popleft(), new)
         before = [old for olds in waiting.values() for old in olds]
+    if trees:
+        renamed = list(renames(trees, before, [new for new in after if new.id not in pairs]))
+        pairs |= {new.id: (old, new) for old, new in renamed}
+        found = {old.id for old, _ in renamed}
+        before = [old for old in before if old.id not in found]
     pairs |= {new.id: (None, new) for new in after if new.id not in pairs}
     for old in before:
         # A namesake that stays has inherited the short id.
@@ -68,7 +77,7 @@ def impact(
     subjects: dict[str, list[str]] = {}
     suites: dict[str, list[str]] = {}
     claimed, known, lost = set[str](), set[str](), set[str]()
-    for old, new in pair(before, after):
+    for old, new in pair(before, after, trees):
         sides = [(tree, subject) for tree, subject in zip(trees, (old, new), strict=True) if subject]
         id = sides[-1][1].id
         if old != new or sides[-1][1].path in stirred:
@@ -98,9 +107,17 @@ def impact(
     # A skill that is still there but no longer found has not been removed: it has left the gate's sight.
     hiding = (path for path in lost if path in candidate.entries and path not in candidate.links)
     unclaimed |= {path for path in hiding if not matcher(listed(config.ignore))(path)}
-    globs = [*listed(config.ignore), *_covering(unclaimed, [*before, *after], config)]
-    line = f"ignore: {json.dumps(globs, ensure_ascii=False)}" if unclaimed else ""
+    line = ignore_line(unclaimed, [*before, *after], config) if unclaimed else ""
     return Impact(subjects, suites, sorted(shared), sorted(rest - unclaimed), sorted(unclaimed), line)
+
+
+def config_line(key: str, globs: list[str]) -> str:
+    return f"{key}: {json.dumps(globs, ensure_ascii=False)}"
+
+
+def ignore_line(paths: Iterable[str], subjects: list[Subject], config: Config) -> str:
+    """The config's `ignore` line, with globs added that cover the paths."""
+    return config_line("ignore", [*listed(config.ignore), *_covering(paths, subjects, config)])
 
 
 def propose_ignore(tree: Tree, subjects: list[Subject], config: Config) -> list[str]:
@@ -193,6 +210,9 @@ def _spare(tree: Tree, subject: Subject) -> Iterator[str]:
 def _unclaimed(
     trees: Iterable[Tree], paths: Iterable[str], known: set[str], subjects: list[Subject], config: Config
 ) -> set[str]:
+    # A manifest says which files are guidance. The rest is the code that its tasks work on in every arm.
+    if subjects and all(subject.kind == "repo" and subject.suite for subject in subjects):
+        return set()
     ignored = matcher(listed(config.ignore))
     left = {path for path in paths if not (inside(path, known) or ignored(path) or is_ignored(path))}
     # A link that gives a subject a second path, as from .claude/skills, adds nothing of its own.

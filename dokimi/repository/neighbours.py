@@ -30,7 +30,7 @@ _COMMON = frozenset(
 )
 
 
-def _terms(text: str) -> Iterator[str]:
+def terms_of(text: str) -> Iterator[str]:
     """Word stems; and pairs of characters, for scripts that put no spaces between words."""
     for run, word in _WORD.findall(unicodedata.normalize("NFKC", text[:_MAX_CHARACTERS]).casefold()):
         if run:
@@ -48,7 +48,7 @@ class Catalog:
         for id, skill in skills.items():
             self._named[skill.name].append(id)
         counts = {
-            id: Counter(_terms(f"{skill.name} {skill.description}"))
+            id: Counter(terms_of(f"{skill.name} {skill.description}"))
             for id, skill in skills.items()
             if skill.description
         }
@@ -84,6 +84,14 @@ class Catalog:
         )
         return heapq.nsmallest(k, related, key=lambda scored: (-scored[1], scored[0]))
 
+    def colliding(self, id: str) -> list[tuple[str, float]]:
+        """Those of the nearest skills whose description is nearly this one's."""
+        return [
+            (other, score)
+            for other, score in self.nearest(id, _MAX_COLLISIONS)
+            if score >= COLLIDING or self._skills[other].description == self._skills[id].description
+        ]
+
     def collisions(self, id: str) -> list[Finding]:
         """A finding for each skill that shares this one's name or nearly its description. None has a path."""
         skill = self._skills.get(id)
@@ -94,11 +102,10 @@ class Catalog:
             Finding("note", "duplicate_name", f"{other} has the same name, and an agent is offered only one.")
             for other in namesakes[:_MAX_COLLISIONS]
         ]
-        for other, score in self.nearest(id, _MAX_COLLISIONS):
-            if score >= COLLIDING or self._skills[other].description == skill.description:
-                message = (
-                    f"The description is much like that of {other} (similarity {score:.2f}), so an agent may "
-                    "load the wrong one. Say in each when the other applies."
-                )
-                findings.append(Finding("warning", "description_collision", message))
+        for other, score in self.colliding(id):
+            message = (
+                f"The description is much like that of {other} (similarity {score:.2f}), so an agent may "
+                "load the wrong one. Say in each when the other applies."
+            )
+            findings.append(Finding("warning", "description_collision", message))
         return findings

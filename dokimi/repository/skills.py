@@ -28,6 +28,7 @@ MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 MAX_BODY_LINES = 500
 MAX_BODY_CHARACTERS = 40_000
 _MAX_OF_A_KIND = 20
+_UNDESCRIBED = "Claude Code offers the skill by its first paragraph; other agents may skip it."
 _KEYS = {*MAX_LENGTHS, "license", "metadata", "allowed-tools"}
 
 _NAME = re.compile(r"[^\W_]++(?:-[^\W_]++)*+")
@@ -63,6 +64,7 @@ def read_header(tree: Tree, subject: Subject) -> SkillFile:
     header = parse_header(path, text)
     name, description = (_field(header, key) for key in ("name", "description"))
     findings = _findings(path, _check_header(header, subject, text))
+    description = description or _first_paragraph(text)
     return SkillFile(name or subject.name, description, without_release_keys(text), findings)
 
 
@@ -100,11 +102,20 @@ def _field(header: Header | None, key: str) -> str:
     return entry.value.strip() if isinstance(entry.value, str) else entry.raw
 
 
+def _first_paragraph(text: str) -> str:
+    """What Claude Code offers a skill by when it has no description."""
+    paragraph = re.split(r"\n[ \t]*\n", text[body_start(text) :].strip(), maxsplit=1)[0]
+    return " ".join(paragraph[: MAX_LENGTHS["description"]].lstrip("#").split())
+
+
 def _check_header(header: Header | None, subject: Subject, text: str) -> Iterator[_Result]:
     if header is None:
         fault = "has no closing `---` line" if text.lstrip().startswith("---") else "is missing"
         advice = "Start the file, in UTF-8, with `name` and `description` between two `---` lines."
-        yield "error", "no_front_matter", f"The front matter {fault}. {advice}", 1
+        if text.lstrip().startswith("---") or "\0" in text or not _first_paragraph(text):
+            yield "error", "no_front_matter", f"The front matter {fault}. {advice}", 1
+        else:
+            yield "warning", "no_front_matter", f"The front matter {fault}. {_UNDESCRIBED} {advice}", 1
         return
     entries = header.entries
     for key, entry in islice(((k, e) for k, e in entries.items() if not e.valid), _MAX_OF_A_KIND):
@@ -122,12 +133,10 @@ def _check_header(header: Header | None, subject: Subject, text: str) -> Iterato
             message = f"`{key}` opens a quote or bracket that is never closed."
             yield "error", "invalid_yaml", message, entries[key].line
     if not _field(header, "description"):
-        yield (
-            "error",
-            "no_description",
-            "There is no `description`, so an agent cannot tell when to use it.",
-            1,
-        )
+        if _first_paragraph(text):
+            yield "warning", "no_description", f"There is no `description`. {_UNDESCRIBED}", 1
+        else:
+            yield "error", "no_description", "There is no `description`, and no text to stand for one.", 1
     yield from _check_name(_field(header, "name"), entries.get("name"), subject)
     for key, most in MAX_LENGTHS.items():
         if (length := len(_field(header, key))) > most:

@@ -70,6 +70,6 @@ def test_guidance_and_docs(repo):
 
 
 def test_the_catalog_has_one_loadable_skill_of_each_name(repo):
-    files = {"a/SKILL.md": skill_md("a"), "a/r": "", "b/SKILL.md": skill_md("a"), "c/SKILL.md": "Broken"}
+    files = {"a/SKILL.md": skill_md("a"), "a/r": "", "b/SKILL.md": skill_md("a"), "c/SKILL.md": "---\nx"}
     tree, a, b, c = commit(repo, files)
     assert list(catalog_arm(tree, [b, a, c]).library) == ["b/SKILL.md"]

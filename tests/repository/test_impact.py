@@ -105,3 +105,25 @@ def test_pairs():
     assert pair([alone], [newcomer, kept]) == [(None, newcomer), (alone, kept)]
     assert pair([newcomer, kept], [alone]) == [(skill("@skills/a", "skills/a"), None), (kept, alone)]
     assert pair([kept], [newcomer]) == [(kept, newcomer)]
+
+
+STEPS = "Build the image.\nPush the image.\nRoll it out.\nWatch the logs."
+OLD = {"skills/old/SKILL.md": skill_md("old", STEPS), "skills/old/evals/evals.json": '[{"prompt": "Go."}]'}
+
+
+@pytest.mark.parametrize(
+    ("added", "heir"),
+    [
+        ({"skills/new/SKILL.md": skill_md("new", STEPS.replace("Push", "Drop"))}, "skill/new"),
+        ({"skills/new/SKILL.md": skill_md("new"), "evals/new/e.json": '[{"prompt": "Go."}]'}, "skill/new"),
+        ({"skills/new/SKILL.md": skill_md("new", "Build the image.\nBake bread.")}, None),
+        ({f"skills/{name}/SKILL.md": skill_md(name, STEPS) for name in "xy"}, None),
+    ],
+    ids=["edited", "same suite", "unrelated", "split"],
+)
+def test_renamed_folder_is_paired_by_content(repo, added, heir):
+    repo.commit(BASE | OLD)
+    repo.commit(dict.fromkeys(OLD) | added)
+    trees = repo.tree("HEAD~"), repo.tree()
+    pairs = pair(*(discover(tree, Config()) for tree in trees), trees)
+    assert [new and new.id for old, new in pairs if old and old.id == "skill/old"] == [heir]

@@ -34,9 +34,11 @@ def read(repo, text):
         (skill_md("a", "x\ny\U000e0041"), [("warning", "invisible_unicode", 6)]),
         (skill_md("a", "é").encode("latin-1"), [("warning", "not_utf8", 5)]),
         ("---\ndescription: d\n---\nx", [("warning", "no_name", 1)]),
-        ("---\nname: a\n---\nx", [("error", "no_description", 1)]),
+        ("---\nname: a\n---\nx", [("warning", "no_description", 1)]),
+        ("---\nname: a\n---\n", [("error", "no_description", 1), ("warning", "empty_body", 4)]),
         (skill_md("a", description='"open'), [("error", "invalid_yaml", 3)]),
-        ("# Title", [("error", "no_front_matter", 1)]),
+        ("# Title", [("warning", "no_front_matter", 1)]),
+        ("", [("error", "no_front_matter", 1), ("warning", "empty_body", 1)]),
         ("---\nname: a\ndescription: d\n", [("error", "no_front_matter", 1)]),
     ],
 )
@@ -47,6 +49,12 @@ def test_findings(repo, text, expected):
 def test_one_bad_value_leaves_the_others_readable(repo):
     skill = read(repo, '---\nname: "a"\ndescription: Use when: asked,\n  or told\nx: [a] [b]\n---\nBody')
     assert (skill.name, skill.description) == ("a", "Use when: asked, or told")
+
+
+@pytest.mark.parametrize("header", ["", "---\nname: a\n---\n"])
+def test_first_paragraph_stands_for_a_missing_description(repo, header):
+    skill = read(repo, f"{header}\n# Deploy\nto staging\n\nFirst, build.")
+    assert (skill.name, skill.description) == ("a", "Deploy to staging")
 
 
 def test_byte_order_mark_and_crlf(repo):
