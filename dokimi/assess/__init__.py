@@ -1,0 +1,1 @@
+"""Free second looks: at what a repository's suites could show, at its history, and at a finished run."""

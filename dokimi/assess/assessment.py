@@ -1,0 +1,100 @@
+"""From a survey to an assessment."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from dokimi import graders, harnesses, sandboxes
+from dokimi.assess import blind_spots
+from dokimi.assess.history import preview
+from dokimi.assess.links import linked_files, shared_globs
+from dokimi.assess.pricing import checks, free_options, planner_with
+from dokimi.assess.records import Assessed, Assessment, Collision
+from dokimi.assess.steps import next_steps
+from dokimi.planning.planner import Planner
+from dokimi.planning.routing import catalog_of
+from dokimi.planning.settings import models_of
+from dokimi.planning.suites import quality
+from dokimi.records.plan import SubjectPlan
+from dokimi.records.subjects import Subject
+from dokimi.records.tasks import Environment, Task
+from dokimi.repository.arms import own_files
+from dokimi.repository.evals import unowned_suites
+from dokimi.repository.impact import config_line
+from dokimi.repository.survey import Survey
+
+
+def assess(survey: Survey, listing: Sequence[tuple[Subject, SubjectPlan]]) -> Assessment:
+    """`listing` has each subject with the outcome of its static checks."""
+    snapshot, planner = survey.candidate, planner_with(survey, free_options(survey))
+    sound = [subject for subject, listed in listing if all(f.severity != "error" for f in listed.findings)]
+    arms = [(subject, snapshot.arm(subject)) for subject in sound if snapshot.suite(subject).tasks]
+    smoke, full = (checks(survey, arms, depth) for depth in ("smoke", "full"))
+    subjects = {
+        key: Assessed(
+            key,
+            each.kind,
+            each.path,
+            [],
+            each.tasks,
+            each.trigger_queries,
+            smoke.get(key),
+            full.get(key),
+            each.findings,
+        )
+        for key, each in ((subject.id, listed) for subject, listed in listing)
+    }
+    subjects |= {subject.id: _with_blind_spots(planner, subject, subjects[subject.id]) for subject in sound}
+    linked = linked_files(snapshot, (subject for subject, _ in listing))
+    shared = shared_globs(snapshot, linked)
+    return Assessment(
+        models=[model.id for model in models_of(planner.options, planner.config)],
+        harness=planner.settings.harness,
+        cap_usd=planner.settings.max_usd,
+        subjects=list(subjects.values()),
+        unowned=[]
+        if survey.options.subject
+        else unowned_suites(snapshot.tree, snapshot.subjects, survey.root),
+        collisions=sorted(
+            set(_collisions(survey, list(subjects))), key=lambda c: (-c.similarity, c.first, c.second)
+        ),
+        linked=linked,
+        shared_line=config_line("shared", shared) if linked else "",
+        history=preview(survey, survey.options.history, shared) if survey.options.history else None,
+        next=list(next_steps(survey, list(subjects.values()))),
+    )
+
+
+def _with_blind_spots(planner: Planner, subject: Subject, assessed: Assessed) -> Assessed:
+    snapshot = planner.survey.candidate
+    suite = snapshot.suite(subject)
+    unrunnable = {skip.task: skip.reason for skip in planner.blocks("tasks", suite.tasks, {}, None)[1]}
+    for task in suite.tasks:
+        if task.id not in unrunnable and (why := _unsupported_here(planner, task)):
+            unrunnable[task.id] = why
+    tasks = quality(suite)
+    spots = [
+        *blind_spots.of_suite(subject, suite, unrunnable),
+        *blind_spots.of_checks(assessed.smoke, assessed.full, planner.settings.max_usd),
+        *blind_spots.of_files(
+            subject, own_files(snapshot.tree, subject) if tasks else {}, tasks, snapshot.tree.git.read
+        ),
+    ]
+    return replace(
+        assessed, formats=suite.formats, blind_spots=[replace(spot, path=subject.path) for spot in spots]
+    )
+
+
+def _unsupported_here(planner: Planner, task: Task) -> str | None:
+    """A sandbox is tried only for a task that could need one."""
+    if task.environment == Environment() and not task.checkout and not graders.needs_tools(task):
+        return None
+    sandbox = sandboxes.choose(planner.settings.sandbox, bool(task.environment.image))
+    return harnesses.unsupported(planner.settings.harness, task, sandbox)
+
+
+def _collisions(survey: Survey, ids: Sequence[str]) -> Iterator[Collision]:
+    catalog = catalog_of(survey)
+    for id in ids:
+        for other, similarity in catalog.colliding(id):
+            yield Collision(min(id, other), max(id, other), round(similarity, 2))

@@ -1,0 +1,98 @@
+"""What the gate would have done with past changes, under today's rules. Nothing is run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from dokimi.assess.pricing import free_options, price
+from dokimi.assess.records import History, Outcome, PastChange
+from dokimi.errors import InputError
+from dokimi.gate.reasons import some
+from dokimi.gate.ruling import rule
+from dokimi.options import Options
+from dokimi.planning.change import plan_change
+from dokimi.planning.planner import Planner
+from dokimi.records.plan import Plan
+from dokimi.records.result import empty_result
+from dokimi.reports.text import usd
+from dokimi.repository import revisions
+from dokimi.repository.globs import matcher
+from dokimi.repository.impact import ignore_line
+from dokimi.repository.survey import Snapshot, Survey
+
+
+class _Past(Survey):
+    """One commit against its parent. The change after it has read the commit already."""
+
+    def __init__(self, today: Survey, options: Options, known: Snapshot | None) -> None:
+        super().__init__(today.git, options, compares=True)
+        self.rules = today.rules
+        self._known = known
+
+    def at(self, commit: str) -> Snapshot:
+        return self._known if self._known and self._known.tree.name == commit else super().at(commit)
+
+
+def preview(today: Survey, most: int, shared: list[str]) -> History:
+    """`shared` holds the globs that are proposed for sharing, which must not be ignored instead."""
+    options, known, changes = free_options(today), None, []
+    for commit, parent, title in _commits(today, most):
+        past = _Past(today, replace(options, head=commit, changed_from=parent), known)
+        try:
+            changes.append(_change(past, commit, title))
+            known = past.approved
+        except InputError as error:
+            changes.append(PastChange(commit, title, "blocked", error.message))
+    is_shared = matcher(shared)
+    unclaimed = {path for change in changes for path in change.unclaimed if not is_shared(path)}
+    config = structs.replace(today.rules.config, shared=shared)
+    return History(
+        most, changes, ignore_line(unclaimed, today.candidate.subjects, config) if unclaimed else ""
+    )
+
+
+def _commits(survey: Survey, most: int) -> Iterator[tuple[str, str, str]]:
+    """Each commit of the default branch that has a parent, with that parent and its title."""
+    git, named = survey.git, survey.options.changed_from
+    try:
+        tip: str | None = revisions.base_commit(git, named)
+    except InputError:
+        if named:
+            raise
+        tip = git.commit("HEAD")
+    if tip is None:
+        return
+    listing = ("rev-list", "--first-parent", f"--max-count={most}", "--format=%P%x00%s%x00%b%x00", tip)
+    fields = iter(git.run(*listing).split("\0"))
+    for head, title, body in zip(fields, fields, fields, strict=False):
+        _, commit, *parents = head.split()
+        if title.startswith("Merge pull request") and body.strip():
+            title = f"{body.strip().splitlines()[0]} ({' '.join(title.split()[3:4])})"
+        if parents:
+            yield commit, parents[0], title
+
+
+def _change(past: Survey, commit: str, title: str) -> PastChange:
+    plan = plan_change(Planner(past))
+    touched = past.impact.subjects.keys() | past.impact.suites.keys()
+    for subject in plan.subjects:
+        for finding in subject.findings:
+            if finding.severity == "error" and subject.id in touched:
+                return PastChange(commit, title, "blocked", f"{finding.path}: {finding.message}")
+    outcome, reason = _outcome(plan)
+    cost = price(plan, plan.forecast)
+    mendable = outcome == "blocked" and _outcome(structs.replace(plan, unclaimed=[]))[0] != "blocked"
+    return PastChange(commit, title, outcome, reason, cost, plan.unclaimed, mendable)
+
+
+def _outcome(plan: Plan) -> tuple[Outcome, str]:
+    ruling = rule(plan, empty_result(plan, "local"), [])
+    cap = plan.settings.max_usd
+    if ruling.exit_code:
+        return "blocked", ruling.reason
+    if plan.forecast.usd > cap and plan.policy.inconclusive == "block":
+        return "blocked", f"A verdict costs about {usd(plan.forecast.usd)}, and the cap is {usd(cap)}."
+    if measured := [subject.id for subject in plan.subjects if subject.blocks]:
+        return "measured", some(measured, 3)
+    return "unaffected" if ruling.verdict in ("unaffected", "removed") else "unmeasured", ruling.reason

@@ -1,0 +1,67 @@
+"""What a newcomer should run next, and what that costs."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dokimi.assess.pricing import free_options, planner_with, price
+from dokimi.assess.records import Assessed
+from dokimi.models import providers
+from dokimi.options import argv
+from dokimi.planning.measure import against_none
+from dokimi.records.config import Config
+from dokimi.records.verdict import Next
+from dokimi.reports.text import count, usd
+from dokimi.repository.survey import Survey
+
+_WHERE = ("target", "repo", "config", "head")
+_HOW = ("model", "judge", "harness", "command", "sandbox", "max_usd", "plan", "allow_unsupported")
+
+
+def next_steps(survey: Survey, subjects: Sequence[Assessed]) -> Iterator[Next]:
+    options = survey.options
+    where = argv(options, _WHERE)
+    broken = [each for each in subjects if any(finding.severity == "error" for finding in each.findings)]
+    if ready := [each for each in subjects if each.smoke and each not in broken]:
+        yield _first_run(survey, min(ready, key=_fitness))
+    elif subjects:
+        why = "No subject can be measured yet. Write a few tasks in evals/evals.yaml, and check them. Free."
+        yield Next(["dokimi", "validate", *where], why)
+    if broken:
+        why = f"See the errors in {count(len(broken), 'subject')}, which block edits to them. Free."
+        yield Next(["dokimi", "validate", *where], why)
+    if subjects and not options.history:
+        why = "Preview what the gate would have done with the last 25 merges. Free."
+        yield Next(["dokimi", "assess", *where, "--history", "25"], why)
+    if subjects and not options.init and survey.rules.config == Config():
+        why = "Write the config and the workflow that gate pull requests. Free."
+        yield Next(["dokimi", "assess", *argv(options, ["repo"]), "--init"], why)
+
+
+def _fitness(subject: Assessed) -> tuple[bool, bool, float]:
+    """Best to start with is a suite that runs whole, says something and is cheap."""
+    codes = {spot.code for spot in subject.blind_spots}
+    return "not_run" in codes, "few_tasks" in codes, (subject.smoke and subject.smoke.usd) or 0.0
+
+
+def _first_run(survey: Survey, chosen: Assessed) -> Next:
+    given = replace(survey.options, plan=survey.options.plan or "smoke")
+    planner = planner_with(survey, replace(free_options(survey), flow="measure", plan=given.plan))
+    subject = next(each for each in survey.candidate.subjects if each.id == chosen.id)
+    plan = planner.seal([against_none(planner, subject)])
+    cost = price(plan, plan.forecast)
+    if cost and cost > plan.settings.max_usd:
+        given = replace(given, max_usd=math.ceil(1.5 * cost))
+    given = replace(
+        given,
+        model=planner.options.model,
+        allow_unsupported=given.allow_unsupported or _fitness(chosen)[0],
+    )
+    why = f"Measure whether {chosen.id} helps at all: about {count(plan.forecast.cells, 'cell')}"
+    why += ", once `prices` in the config gives the model's price." if cost is None else f" and {usd(cost)}."
+    available = providers.available(os.environ)
+    for name in dict.fromkeys(model.provider for model in plan.settings.models):
+        if name not in available and providers.provider(name).credentials:
+            why += f" It needs credentials for {name}; `--model local` tries a small model with none."
+    return Next(["dokimi", "run", "--subject", chosen.id, *argv(given, (*_WHERE, *_HOW))], why)

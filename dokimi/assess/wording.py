@@ -1,0 +1,218 @@
+"""An assessment as a person reads it. Findings are grouped, so it stays short in a large repository."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from dokimi.assess.blind_spots import ADVICE
+from dokimi.assess.records import Assessed, Assessment, Check, History, Outcome
+from dokimi.records.base import Finding
+from dokimi.reports.document import (
+    Block,
+    Code,
+    Command,
+    Document,
+    Heading,
+    Sentence,
+    Strong,
+    Table,
+    Text,
+    Tone,
+    bullets,
+    names,
+)
+from dokimi.reports.text import brief, count, usd
+
+_ROWS = 20
+_PAST_ROWS = 50
+_EXAMPLES = 3
+_SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
+_OUTCOMES: dict[Outcome, Tone] = {
+    "unaffected": "quiet",
+    "unmeasured": "quiet",
+    "measured": "good",
+    "blocked": "bad",
+}
+_SELF_EVIDENT = ("no_suite", "no_tasks", "no_routing_queries", "prose_only", "few_tasks")
+
+
+def document(assessment: Assessment) -> Document:
+    if not assessment.subjects:
+        none = "No subjects were found. A skill is a folder with a SKILL.md; guidance is an AGENTS.md."
+        return [Sentence(none), *_unowned(assessment.unowned)]
+    return [
+        *_subjects(assessment),
+        *_unowned(assessment.unowned),
+        *_findings(assessment.subjects),
+        *_collisions(assessment),
+        *_blind_spots(assessment.subjects),
+        *_links(assessment),
+        *(_history(assessment.history, bool(assessment.shared_line)) if assessment.history else []),
+        *_next(assessment),
+    ]
+
+
+def reach(subject: Assessed) -> str:
+    """What a check of the subject can detect, in a sentence."""
+    found = [
+        f"{_drop(check)} on {count(check.tasks, 'task')} for about {_price(check.usd)} ({depth})"
+        for depth, check in (("smoke", subject.smoke), ("full", subject.full))
+        if check
+    ]
+    return f"A check rules out {', or '.join(found)}." if found else "It has no task that can be measured."
+
+
+def _drop(check: Check) -> str:
+    return f"a {round(100 * check.margin)}-point drop"
+
+
+def _price(amount: float | None) -> str:
+    return "an unknown price" if amount is None else usd(amount)
+
+
+def _subjects(assessment: Assessment) -> Iterator[Block]:
+    subjects = assessment.subjects
+    suites = [each for each in subjects if each.tasks or each.trigger_queries]
+    tasks, queries = sum(each.tasks for each in suites), sum(each.trigger_queries for each in suites)
+    sizes = f"{count(tasks, 'task')}, {count(queries, 'routing query')}"
+    yield Heading(f"{count(len(subjects), 'subject')}, {len(suites):,} with a suite: {sizes}")
+    shown = sorted(suites, key=lambda each: -each.tasks)[:_ROWS] if len(suites) > _ROWS else suites
+    rows: list[Sequence[Text]] = [
+        (
+            Code(each.id),
+            ", ".join(each.formats),
+            f"{each.tasks:,}",
+            f"{each.trigger_queries:,}",
+            *(
+                "-" if not c else f"{c.cells:,} cells" if c.usd is None else usd(c.usd)
+                for c in (each.smoke, each.full)
+            ),
+        )
+        for each in shown
+    ]
+    if rows:
+        yield Table(("Subject", "Suite", "Tasks", "Queries", "Smoke", "Full"), rows, "llrrrr")
+    if len(suites) > len(shown):
+        yield Sentence(f"These are the {_ROWS} largest suites. `--subject ID` shows any other.")
+    if priced := next((each for each in suites if each.smoke and each.full), None):
+        smoke, full = (_drop(check) for check in (priced.smoke, priced.full) if check)
+        yield Sentence(
+            (
+                f"Smoke, the default, is the forecast price of ruling out {smoke} in the suite's mean score"
+                f" after one edit; full, {full}. Both also look for a task that has stopped working. On ",
+                *names(assessment.models),
+                f" in the {assessment.harness} harness, with a cap of {usd(assessment.cap_usd)} a run.",
+            )
+        )
+
+
+def _unowned(paths: Sequence[str]) -> Iterator[Block]:
+    if paths:
+        yield Sentence(
+            f"No subject has {count(len(paths), 'suite file')}. Skills among fixtures or in a task's"
+            " environment are not subjects. To use a file, name it under `subjects` in the config."
+        )
+        yield from bullets([Code(path) for path in paths], _EXAMPLES)
+
+
+def _findings(subjects: Sequence[Assessed]) -> Iterator[Block]:
+    groups: dict[tuple[str, str], list[tuple[str, Finding]]] = defaultdict(list)
+    for subject in subjects:
+        for finding in subject.findings:
+            groups[finding.severity, finding.code].append((subject.id, finding))
+    if groups:
+        yield Heading("Findings", 2)
+    for severity, code in sorted(
+        groups, key=lambda key: (list(_SEVERITIES).index(key[0]), -len(groups[key]))
+    ):
+        found = groups[severity, code]
+        where = count(len({id for id, _ in found}), "subject")
+        yield Sentence(
+            (Strong(severity, _SEVERITIES[severity]), " ", Code(code), f": {len(found):,} in {where}")
+        )
+        lines: list[Text] = [
+            (Code((each.path or id) + (f":{each.line}" if each.line else "")), f": {brief(each.message)}")
+            for id, each in found
+        ]
+        most = len(lines) if len(subjects) == 1 else {"error": 10, "warning": _EXAMPLES}.get(severity, 1)
+        yield from bullets(lines, most)
+
+
+def _collisions(assessment: Assessment) -> Iterator[Block]:
+    if assessment.collisions:
+        yield Heading("Descriptions that collide", 2)
+        yield Sentence("An agent may load the wrong one of each pair. Say in each when the other applies.")
+        lines: list[Text] = [
+            (Code(each.first), " and ", Code(each.second), f" (similarity {each.similarity:.2f})")
+            for each in assessment.collisions
+        ]
+        yield from bullets(lines, 10)
+
+
+def _blind_spots(subjects: Sequence[Assessed]) -> Iterator[Block]:
+    groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for subject in subjects:
+        for spot in subject.blind_spots:
+            groups[spot.code].append((subject.id, spot.message))
+    if groups:
+        yield Heading("What the suites cannot detect", 2)
+    for code in filter(groups.__contains__, ADVICE):
+        found = groups[code]
+        yield Sentence((Strong(count(len(found), "subject")), f": {ADVICE[code]}"))
+        if code in _SELF_EVIDENT:
+            yield from bullets([names([id for id, _ in found], 6)])
+        else:
+            yield from bullets([(Code(id), f": {brief(message)}") for id, message in found], _EXAMPLES)
+
+
+def _links(assessment: Assessment) -> Iterator[Block]:
+    if assessment.linked:
+        yield Heading("Files that skills point to outside their folders", 2)
+        yield from bullets(
+            [(Code(path), ", from ", *names(ids, 3)) for path, ids in assessment.linked.items()], 8
+        )
+        yield Sentence("With this line in the config, the agent gets them, and a change to one is checked:")
+        yield Command(assessment.shared_line)
+
+
+def _history(history: History, proposes_shared: bool) -> Iterator[Block]:
+    changes = history.changes
+    yield Heading(f"The last {count(len(changes), 'change')}, under today's config", 2)
+    if len(changes) < history.asked:
+        yield Sentence(
+            "This clone has no earlier ones. If it is shallow, `git fetch --unshallow` brings them."
+        )
+    if not changes:
+        return
+    rows: list[Sequence[Text]] = [
+        (
+            Code(each.commit[:8]),
+            brief(each.title, 40),
+            Strong(each.outcome, _OUTCOMES[each.outcome]),
+            ("?" if each.usd is None else usd(each.usd)) if each.outcome == "measured" else "",
+            brief(each.reason, 160),
+        )
+        for at, each in enumerate(changes)
+        if at < _PAST_ROWS or each.outcome == "blocked"
+    ]
+    yield Table(("Commit", "Title", "Outcome", "Price", "Why"), rows, "lllrl")
+    outcomes = Counter(each.outcome for each in changes)
+    prices = [each.usd for each in changes if each.outcome == "measured"]
+    total = None if None in prices else sum(filter(None, prices))
+    totals = ", ".join(f"{outcomes[name]:,} {name}" for name in get_args(Outcome))
+    yield Sentence(f"In all: {totals}." + (f" Measuring comes to about {_price(total)}." if prices else ""))
+    if history.ignore_line:
+        freed = count(sum(each.only_unclaimed for each in changes), "change")
+        also = ", with the `shared` line above," if proposes_shared else ""
+        yield Sentence(
+            f"If the unclaimed files cannot affect an agent, this config line{also} unblocks {freed}:"
+        )
+        yield Command(history.ignore_line)
+
+
+def _next(assessment: Assessment) -> Iterator[Block]:
+    yield Heading("Next", 2)
+    for step in assessment.next:
+        yield Sentence(step.why)
+        yield Command(shlex.join(step.argv))
