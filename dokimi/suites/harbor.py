@@ -110,13 +110,17 @@ def _image(draft: Draft, folder: str, settings: Node) -> None:
     )
     context = {name: real for name, real in held.items() if not inside(name, skills) and not ignored(name)}
     placed: dict[str, str] | None = {}
-    if image and "Dockerfile" not in held:
+    if "Dockerfile" not in held:
         placed = context
-    elif not image and "Dockerfile" in held:
+    elif not image:
         placed = _copied(recipe, context, set(held), workdir) if recipe.plain else None
         image = NEEDS_BUILD if placed is None else recipe.image
         draft.environment = replace(draft.environment, env=recipe.env)
-    draft.refuse(not image, "it has neither environment/Dockerfile nor a docker_image")
+    if not image:
+        message = (
+            "It has no environment/Dockerfile or docker_image, so it runs on the sandbox's own programs."
+        )
+        reading.note("note", "no_image", message, draft.source)
     draft.files = inputs.give(reading, placed or {}, ".", draft.source)
     draft.environment = replace(draft.environment, image=image or None, workdir=workdir)
 
