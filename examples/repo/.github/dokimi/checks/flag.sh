@@ -1,0 +1,1 @@
+grep -qx default=off "config/flags/$1.flag"
