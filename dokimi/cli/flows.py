@@ -9,16 +9,30 @@ from dokimi.verbs import COMMON, VERBS
 class Flow:
     help: str
     verbs: tuple[str, ...]
+    without: tuple[str, ...] = ()
+    """Options of its verbs that mean nothing in this flow."""
 
 
 FLOWS = {
     "pr-check": Flow(
         "Did this change make the agent worse?",
-        ("validate", "plan", "run", "compare", "gate", "share", "report"),
+        ("validate", "fetch", "plan", "run", "compare", "gate", "share", "report"),
+        without=("accept", "nightly"),
+    ),
+    "record": Flow(
+        "After a merge: move the baselines of the subjects that changed.",
+        ("validate", "fetch", "plan", "run", "compare", "gate", "advance", "share", "report"),
+        without=("against", "nightly"),
+    ),
+    "revalidate": Flow(
+        "After a new model: is each skill still needed? Renews the stalest baselines.",
+        ("validate", "fetch", "plan", "run", "compare", "advance", "share", "report"),
+        without=("against", "accept"),
     ),
     "measure": Flow(
         "Does this skill help at all? `run --subject ID` does the same.",
         ("validate", "plan", "run", "compare", "gate", "share", "report"),
+        without=("against", "accept", "nightly"),
     ),
 }
 
@@ -31,4 +45,5 @@ def verbs_of(command: str) -> tuple[str, ...]:
 
 def options_of(command: str) -> list[str]:
     names = [*(name for verb in verbs_of(command) for name in VERBS[verb].options), *COMMON]
-    return [name for name in dict.fromkeys(names) if not (name == "flow" and command in FLOWS)]
+    without = ("flow", *FLOWS[command].without) if command in FLOWS else ()
+    return [name for name in dict.fromkeys(names) if name not in without]

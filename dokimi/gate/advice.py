@@ -12,7 +12,8 @@ def _command(plan: Plan, *added: str, without: Sequence[str] = ()) -> list[str]:
     """The planned command, in which the added flags take the place of those that it had."""
     dropped = {*without, *(word for word in added if word.startswith("--"))}
     before = ["", *plan.argv]
-    kept = [word for previous, word in zip(before, plan.argv, strict=False) if not {word, previous} & dropped]
+    pairs = zip(before, plan.argv, strict=False)
+    kept = [word for flag, word in pairs if (word if word.startswith("--") else flag) not in dropped]
     return ["dokimi", plan.flow, *kept, *added]
 
 
@@ -25,6 +26,9 @@ def next_steps(
         return [Next(_command(plan), "Measure the change on a model.")]
     if verdict == "infra_error" or result.error:
         return [Next(_command(plan), "Once the cause is mended, this goes on from the finished cells.")]
+    if verdict == "fail" and plan.flow == "record":
+        accept = _command(plan, "--subject", subjects[0].id, "--accept")
+        return [Next(accept, "Revert or mend it. If the change was intended, this makes it the baseline.")]
     if verdict == "fail":
         narrowed = ("--subject", subjects[0].id) if len(subjects) > 1 else ()
         if any(each.neighbour_of for each in plan.subjects):

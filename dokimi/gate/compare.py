@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dokimi import stats
 from dokimi.errors import InvalidError
+from dokimi.gate.revalidation import advise
 from dokimi.gate.sheets import gated_comparisons, rule_of, sheet_of
 from dokimi.gate.tasks import tallies, task_rows
 from dokimi.records.base import ArmName
@@ -26,7 +27,7 @@ def cells_by_place(plan: Plan, result: Result) -> dict[Place, list[Cell]]:
         (subject.id, block.kind, model.id): (block.arms, {task.id for task in block.tasks})
         for subject in plan.subjects
         for block in subject.blocks
-        for model in plan.settings.models
+        for model in filter(None, [*plan.settings.models, plan.settings.fallback])
     }
     places: dict[Place, list[Cell]] = {place: [] for place in allowed}
     seen = set()
@@ -37,6 +38,8 @@ def cells_by_place(plan: Plan, result: Result) -> dict[Place, list[Cell]]:
         fault = None
         if cell.arm not in arms or cell.task not in tasks or cell.rep < 1:
             fault = "is not in the plan"
+        elif bool(cell.fallback_for) == any(cell.model == model.id for model in plan.settings.models):
+            fault = "is wrongly marked as the fallback's, or not marked"
         elif identity in seen:
             fault = "is there twice"
         elif cell.score is not None and not 0 <= cell.score <= 1:
@@ -53,12 +56,16 @@ def measure(plan: Plan, result: Result) -> list[Measurement]:
     if plan.pending:
         return []
     places, share = cells_by_place(plan, result), gated_comparisons(plan)
-    return [
-        _measure(plan, subject, block, model.id, places[subject.id, block.kind, model.id], share)
-        for subject in plan.subjects
-        for block in subject.blocks
-        for model in plan.settings.models
-    ]
+    measurements = []
+    for subject, block in ((each, block) for each in plan.subjects for block in each.blocks):
+        spare = places[subject.id, block.kind, fallback.id] if (fallback := plan.settings.fallback) else []
+        for model in plan.settings.models:
+            # The fallback's cells take the place of all that the model left, so no pair has two models.
+            down = model.id if spare and spare[0].fallback_for == model.id else None
+            name = spare[0].model if down else model.id
+            measured = _measure(plan, subject, block, name, places[subject.id, block.kind, name], share)
+            measurements.append(replace(measured, fallback_for=down))
+    return measurements
 
 
 def _measure(
@@ -94,6 +101,8 @@ def _measure(
         thieves=_thieves(block, candidate),
         losses=_losses(cells),
     )
+    if block.reps:
+        return _revalidated(measurement, subject, block, cells)
     if decision is None:
         return measurement
     dates = [cell.at for cell in graded if cell.stored and cell.arm == block.reference]
@@ -107,6 +116,17 @@ def _measure(
         finish_cells=to_finish,
         finish_usd=round(to_finish * (fmean(costs) if costs else guess), 6),
     )
+
+
+def _revalidated(measured: Measurement, subject: SubjectPlan, block: Block, cells: list[Cell]) -> Measurement:
+    """Only a whole run gives advice."""
+    if len(cells) < block.reps * len(block.tasks) * len(block.arms):
+        return measured
+    if earlier := subject.standing and subject.standing.earlier.get(measured.model):
+        shift = stats.difference(earlier.scores, _scores(block, cells, "candidate"))
+        measured = replace(measured, model_effect=shift)
+    advised = advise(measured)
+    return replace(measured, advice=advised[0] if advised else None)
 
 
 def _scores(block: Block, cells: Sequence[Cell], arm: ArmName) -> list[list[float]]:

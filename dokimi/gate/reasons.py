@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from dokimi.gate.revalidation import advice_sentence
 from dokimi.gate.sheets import never_graded, too_many_lost
 from dokimi.records.cells import Cell
 from dokimi.records.output import ERROR_VERDICTS
@@ -30,6 +33,8 @@ def _interval(measured: Measurement) -> Interval | None:
 def rule_on(
     plan: Plan, result: Result, subject: SubjectPlan, block: Block, measured: Measurement, cells: list[Cell]
 ) -> Settled:
+    if block.reps:
+        block = replace(block, reference="none")
     if too_many_lost(block, cells) or never_graded(block, cells):
         lost = measured.losses
         tasks = some(list(dict.fromkeys(loss.task for loss in lost)))
@@ -40,9 +45,12 @@ def rule_on(
         return Settled(
             "invalid", f"The skill never reached the agent in {count(measured.unavailable, 'cell')}."
         )
+    if measured.advice:
+        earlier = subject.standing.earlier.get(measured.model) if subject.standing else None
+        return Settled("advised", advice_sentence(measured, earlier))
     if measured.outcome == "fail":
         return Settled("fail", _why_fail(measured))
-    if measured.outcome == "open":
+    if measured.outcome == "open" or block.reps:
         if result.error:
             why = "The run stopped before a verdict. Its finished cells are kept."
             return Settled(ERROR_VERDICTS[result.error.exit_code], why)
@@ -85,7 +93,7 @@ def _why_fail(measured: Measurement) -> str:
 
 def _why_open(plan: Plan, result: Result, subject: SubjectPlan, measured: Measurement) -> str:
     cap = usd(plan.settings.max_usd)
-    if not measured.cells and result.status != "complete":
+    if measured.outcome is None or ("candidate" not in measured.arms and result.status != "complete"):
         return f"The cap of {cap} cannot buy a verdict, which would cost about {usd(subject.forecast.usd)}."
     limit = "The repetitions ran out" if result.status == "complete" else f"The cap of {cap} was reached"
     interval = _interval(measured)

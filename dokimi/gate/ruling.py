@@ -1,11 +1,13 @@
 """The only place that decides: a verdict for each subject, and one for the change."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from dokimi.errors import Exit, worst
 from dokimi.gate.advice import next_steps
 from dokimi.gate.compare import Place, cells_by_place
 from dokimi.gate.reasons import rule_on, some
+from dokimi.gate.revalidation import LABELS
 from dokimi.records.cells import Cell
 from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Plan, Settled, SubjectPlan, Verdict
@@ -21,6 +23,7 @@ EXITS: dict[Verdict, Exit] = {
     "inconclusive": Exit.INCONCLUSIVE,
     "pending": Exit.PASS,
     "waived": Exit.PASS,
+    "advised": Exit.PASS,
     "unmeasured": Exit.PASS,
     "pass": Exit.PASS,
     "removed": Exit.PASS,
@@ -65,7 +68,7 @@ def _subject(
     blocks = {block.kind: block for block in subject.blocks}
     found = []
     for each in measurements:
-        if each.outcome:
+        if each.outcome or blocks[each.block].reps:
             settled = rule_on(
                 plan, result, subject, blocks[each.block], each, places[each.subject, each.block, each.model]
             )
@@ -100,6 +103,8 @@ def _overall(plan: Plan, result: Result, subjects: list[SubjectVerdict]) -> Sett
         found.append(Settled(ERROR_VERDICTS[result.error.exit_code], result.error.message))
     if subjects:
         found.append(_of_subjects(subjects))
+    if plan.waiver:
+        found.insert(0, Settled("waived", plan.waiver))
     if plan.unclaimed:
         files = some(plan.unclaimed)
         found.append(Settled("inconclusive", f"No subject, suite or ignore rule claims {files}."))
@@ -115,6 +120,14 @@ def _of_subjects(subjects: list[SubjectVerdict]) -> Settled:
     if first.verdict == "unmeasured" and passed:
         unmeasured = some([each.id for each in subjects if each.verdict == "unmeasured"])
         return Settled("pass", f"{count(len(passed), 'subject')} passed; not measured: {unmeasured}.")
+    if first.verdict == "advised" and len(subjects) > 1:
+        tally = Counter(
+            LABELS[each.advice] for subject in subjects for each in subject.measurements if each.advice
+        )
+        return Settled(
+            "advised",
+            f"{count(len(subjects), 'subject')}: " + ", ".join(f"{n} {it}" for it, n in tally.items()) + ".",
+        )
     alike = [each.id for each in subjects[1:] if each.verdict == first.verdict]
     also = f" The same verdict holds for {some(alike)}." if alike else ""
     return Settled(first.verdict, f"{first.id}: {first.reason}{also}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dokimi.records.base import ArmName
 from dokimi.records.cells import Cell
 from dokimi.records.plan import Block, Plan, Settings
-from dokimi.stats import Draw, Rule, Sheet
+from dokimi.stats import Draw, Rule, Sheet, decide
 
 MAX_STORED = 10
 """Stored repetitions of one task that count."""
@@ -30,7 +30,9 @@ def gated_comparisons(plan: Plan) -> int:
 
 
 def rule_of(block: Block, settings: Settings, share: int) -> Rule:
-    return Rule(settings.margin, share, settings.min_reps, settings.max_reps, block.reference == "none")
+    return Rule(
+        settings.margin, block.share or share, settings.min_reps, settings.max_reps, block.reference == "none"
+    )
 
 
 def sheet_of(block: Block, cells: Iterable[Cell]) -> Sheet:
@@ -56,12 +58,18 @@ def ungated_draws(block: Block, settings: Settings) -> list[Slot]:
     reps = min(_FULL_REPS if full else 1, settings.max_reps or _FULL_REPS)
     tasks = range(len(block.tasks))
     if block.reference is None:
-        reps = max(reps, settings.min_reps)
+        reps = block.reps or max(reps, settings.min_reps)
         return [Slot(task, arm, rep) for rep in range(1, reps + 1) for task in tasks for arm in block.arms]
     if block.reference == "none" or "none" not in block.arms:
         return []
     chosen = tasks if full else tasks[:_SMOKE_TASKS_WITHOUT_SKILL]
     return [Slot(task, "none", rep) for rep in range(1, reps + 1) for task in chosen]
+
+
+def finished(block: Block, settings: Settings, model: str) -> bool:
+    """Whether a promoted run's cells leave the gate nothing to ask for."""
+    cells = [cell for cell in block.given if cell.model == model] if block.share else []
+    return bool(cells) and not decide(sheet_of(block, cells), rule_of(block, settings, 1)).wanted
 
 
 def too_many_lost(block: Block, cells: Sequence[Cell]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import cast
 
 from dokimi.options.assess import AssessOptions
+from dokimi.options.baselines import BaselineOptions
 from dokimi.options.core import CoreOptions
 from dokimi.options.declare import Option
 from dokimi.options.github import InitOptions, PublishOptions, PullOptions
@@ -13,7 +14,14 @@ from dokimi.options.server import ServeOptions, ShareOptions
 
 @dataclass(frozen=True)
 class Options(
-    ServeOptions, ShareOptions, PublishOptions, PullOptions, InitOptions, AssessOptions, CoreOptions
+    ServeOptions,
+    ShareOptions,
+    PublishOptions,
+    PullOptions,
+    InitOptions,
+    AssessOptions,
+    BaselineOptions,
+    CoreOptions,
 ):
     pass
 

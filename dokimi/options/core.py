@@ -34,6 +34,7 @@ class CoreOptions:
     task: tuple[str, ...] = option((), "Only these tasks, by id or glob.", "ID")
     model: tuple[str, ...] = option((), "The models to measure on. Config: plan.models.", "PROVIDER/MODEL")
     judge: str | None = option(None, "The judge. Config: plan.judge. Default: the first model.", "MODEL")
+    fallback: str | None = option(None, "Answers if a model is down. Config: plan.fallback.", "MODEL")
     harness: str | None = option(None, "The agent. Config: plan.harness. Default: builtin.", "NAME")
     command: str | None = option(None, "The agent of the exec harness. Config: plan.command.", "COMMAND")
     sandbox: str | None = option(

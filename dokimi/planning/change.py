@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from dokimi.errors import InputError
 from dokimi.planning.planner import Planner, outline
 from dokimi.planning.routing import with_routing
+from dokimi.planning.stored import with_stored
 from dokimi.planning.suites import as_written, base_suite, quality, readable_suite, suite_hash
 from dokimi.records.base import ArmName
 from dokimi.records.files import File, Files, Read
@@ -29,12 +30,23 @@ def plan_change(planner: Planner) -> Plan:
             "--subject",
         )
     subjects = with_routing(planner, [_subject_plan(planner, change) for change in survey.affected])
+    if waiver := planner.fetched.gathered.waiver:
+        plan = planner.seal(
+            [_waived(each, waiver) for each in subjects if not each.neighbour_of or each.settled]
+        )
+        return replace(plan, ignored=survey.impact.ignored, waiver=waiver)
     return replace(
-        planner.seal(subjects),
+        planner.seal(with_stored(planner, subjects)),
         ignored=survey.impact.ignored,
         unclaimed=survey.unclaimed,
         ignore_line=survey.impact.ignore_line if survey.unclaimed else "",
     )
+
+
+def _waived(subject: SubjectPlan, waiver: str) -> SubjectPlan:
+    if subject.settled and subject.settled.verdict in ("unaffected", "removed") and not subject.blocks:
+        return subject
+    return replace(subject, level="L0", blocks=[], not_run=[], settled=Settled("waived", waiver))
 
 
 def _approved_arm(survey: Survey, change: Change) -> Arm | None:

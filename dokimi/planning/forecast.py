@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 from dokimi import graders, stats
-from dokimi.gate.sheets import rule_of, ungated_draws
+from dokimi.gate.sheets import finished, rule_of, ungated_draws
 from dokimi.models.money import cost
 from dokimi.records.chat import ModelSpec, Usage
 from dokimi.records.plan import Block, Forecast, Settings
@@ -41,17 +41,23 @@ def _cell_usd(task: Task, arm: Arm, model: ModelSpec, settings: Settings) -> flo
 def forecast(blocks: Iterable[Block], arms: Mapping[str, Arm], settings: Settings) -> Forecast:
     parts = []
     for block in blocks:
-        cells, least, waves = len(ungated_draws(block, settings)), 0, 1
+        cells, waves = len(ungated_draws(block, settings)), 1
+        least = cells if block.reps else 0
         if block.reference:
-            stored = any(cell.stored for cell in block.given)
+            stored = any(cell.stored and cell.arm == block.reference for cell in block.given)
             gated = stats.forecast(len(block.tasks), rule_of(block, settings, 1), stored)
             cells, least, waves = cells + round(gated.typical), round(gated.least), round(gated.waves)
         calls = _AGENTS.get(settings.harness, _OTHER_AGENT)[0] + any(map(graders.needs_judge, block.tasks))
-        for model in settings.models:
+        for model in (each for each in settings.models if not finished(block, settings, each.id)):
             arm = arms[block.arms["candidate"]]
             price = fmean(_cell_usd(task, arm, model, settings) for task in block.tasks[:200])
-            brought = sum(cell.model == model.id and not cell.stored for cell in block.given)
-            needed, fewest = max(0, cells - brought), max(0, least - brought)
+            given = [cell for cell in block.given if cell.model == model.id]
+            brought = sum(not cell.stored for cell in given)
+            unaided = {(each.task, each.rep) for each in given if each.stored and each.arm == "none"}
+            spared = sum(
+                (block.tasks[it.task].id, it.rep) in unaided for it in ungated_draws(block, settings)
+            )
+            needed, fewest = max(1, cells - brought - spared), max(0, least - brought)
             seconds = waves * calls * _SECONDS_A_CALL
             parts.append(Forecast(needed, needed * price, fewest * price * _CHEAPEST, seconds, fewest))
     return total(parts)

@@ -1,30 +1,38 @@
 """What the planners of all flows share: choosing tasks, making blocks, and sealing the plan."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
 from dokimi import graders, harnesses, sandboxes
-from dokimi.errors import InputError
+from dokimi.baselines.ledger import left_under
+from dokimi.baselines.shelf import Shelf
+from dokimi.errors import DokimiError, InputError
+from dokimi.gate.sheets import finished
 from dokimi.models import providers
 from dokimi.options import argv
 from dokimi.planning import settings
 from dokimi.planning.forecast import forecast, total
+from dokimi.planning.setups import setup_of
 from dokimi.planning.suites import quality
 from dokimi.records.base import ArmName, digest
+from dokimi.records.baseline import Setup
 from dokimi.records.cells import BlockKind
-from dokimi.records.plan import Block, Plan, Skipped, SubjectPlan
+from dokimi.records.chat import ModelSpec
+from dokimi.records.earlier import Fetched
+from dokimi.records.plan import Block, Plan, Settings, Skipped, SubjectPlan
 from dokimi.records.subjects import Arm, Subject
 from dokimi.records.tasks import Suite, Task
+from dokimi.reports.text import usd
 from dokimi.repository.survey import Snapshot, Survey
 
 _REPEATED = (
     *("target", "repo", "out_dir", "config", "changed_from", "head", "subject", "task", "plan", "model"),
     *("judge", "harness", "command", "sandbox", "reps", "max_reps", "max_usd", "cache_dir"),
-    "allow_unsupported",
+    *("allow_unsupported", "fallback", "against", "accept", "nightly"),
 )
 """The options that a suggested command repeats."""
 
@@ -45,12 +53,17 @@ def outline(snapshot: Snapshot, subject: Subject, suite: Suite) -> SubjectPlan:
 
 
 class Planner:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, fetched: Fetched | None = None) -> None:
         self.survey = survey
         self.options = survey.options
         self.config = survey.rules.config
         self.flow = self.options.flow or "pr-check"
         self.settings = settings.base_settings(self.options, survey.rules, self.flow)
+        self.fetched = fetched or Fetched("")
+        self.shelf = Shelf(survey.git, self.fetched.baselines)
+        self._caps = settings.caps_of(self.config, self.flow, self.fetched.gathered)
+        self._own_cap = self.settings.max_usd
+        self.settings = replace(self.settings, max_usd=left_under(self._own_cap, self._caps))
         self.pending = self.options.mode == "check" or not survey.rules.approved
         """No model may be called, so what this machine can run does not matter."""
         self.arms: dict[str, Arm] = {}
@@ -108,19 +121,64 @@ class Planner:
             return sandboxes.ABSENT
         return self._sandbox(self._images)
 
-    def seal(self, subjects: Sequence[SubjectPlan]) -> Plan:
+    @cached_property
+    def _models(self) -> list[ModelSpec]:
+        return settings.models_of(self.options, self.config)
+
+    @cached_property
+    def _judge(self) -> ModelSpec:
+        return settings.judge_of(self.options, self.config, self._models)
+
+    @cached_property
+    def _harness_version(self) -> str:
+        """Empty for an agent that this machine lacks, which only a run needs."""
+        try:
+            return harnesses.load(self.settings.harness).version()
+        except DokimiError:
+            return ""
+
+    def _settings_for(self, tasks: Iterable[Task]) -> Settings:
+        return replace(
+            self.settings,
+            models=self._models,
+            judge=self._judge if any(map(graders.needs_judge, tasks)) else None,
+            sandbox=self.settings.sandbox if self.pending else self._sandbox_name(),
+            harness_version=self._harness_version,
+            grader_version=graders.VERSION,
+        )
+
+    def setups(self, tasks: Iterable[Task]) -> list[Setup]:
+        """How these tasks would be measured, on each model."""
+        chosen = self._settings_for(tasks)
+        setups = [setup_of(chosen, model.id) for model in chosen.models]
+        return [replace(each, shell=None) for each in setups] if self.pending else setups
+
+    def price(self, subject: SubjectPlan) -> float:
+        tasks = (task for block in subject.blocks for task in block.tasks)
+        return forecast(subject.blocks, self.arms, self._settings_for(tasks)).usd
+
+    def seal(self, subjects: Sequence[SubjectPlan], notes: Sequence[str] = ()) -> Plan:
         unmatched = [pattern for pattern in self.options.task if pattern not in self._matched]
         if unmatched and not self.options.allow_empty:
             message = f"--task {unmatched[0]} selects no task of the subjects in this plan."
             raise InputError("empty_selection", message, "--task")
-        tasks = [task for subject in subjects for block in subject.blocks for task in block.tasks]
+        blocks = [block for subject in subjects for block in subject.blocks]
         used: list[str] = []
-        if tasks:
-            used = self._choose_models(judged=any(map(graders.needs_judge, tasks)))
+        notes = [*self.survey.rules.notes, *self.fetched.gathered.notes, *notes]
+        if blocks:
+            self.settings = self._settings_for(task for block in blocks for task in block.tasks)
+            done = all(finished(block, self.settings, model.id) for block in blocks for model in self._models)
+            used = [] if self.pending or done else self._providers()
+            if not done and self.settings.max_usd < self._own_cap:
+                left = usd(self.settings.max_usd)
+                notes.append(
+                    f"This run's cap is lowered to the {left} that the pull request and month caps leave."
+                )
         subjects = [
             replace(subject, forecast=forecast(subject.blocks, self.arms, self.settings))
             for subject in subjects
         ]
+        store = self.config.baseline.store
         return Plan(
             hash="",
             flow=self.flow,
@@ -128,23 +186,22 @@ class Planner:
             settings=self.settings,
             policy=self.survey.rules.policy,
             subjects=subjects,
-            arms=self.arms,
+            arms={key: self.arms[key] for block in blocks for key in block.arms.values()},
             providers=used,
             forecast=total(subject.forecast for subject in subjects),
-            pending=self.pending and bool(tasks),
-            notes=self.survey.rules.notes,
+            pending=self.pending and bool(blocks),
+            caps=self._caps,
+            notes=notes,
             argv=argv(self.options, _REPEATED),
+            store=None if store == "off" else store.removeprefix("branch:"),
         )
 
-    def _choose_models(self, judged: bool) -> list[str]:
-        """Completes the settings, and gives the providers that will be called."""
-        models = settings.models_of(self.options, self.config)
-        judge = settings.judge_of(self.options, self.config, models) if judged else None
-        self.settings = replace(self.settings, models=models, judge=judge)
-        if self.pending:
-            return []
-        self.settings = replace(self.settings, sandbox=self._sandbox_name())
-        specs = [*models, *([judge] if judge else [])]
+    def _providers(self) -> list[str]:
+        """Those that will be called, once it is clear that they can be, under a cap."""
+        chosen = self.settings = replace(
+            self.settings, fallback=settings.fallback_of(self.options, self.config, self._models)
+        )
+        specs = [*chosen.models, *filter(None, [chosen.judge, chosen.fallback])]
         used = sorted({spec.provider for spec in specs})
         if self.options.flow or self.options.mode == "run":
             providers.require(used, os.environ)

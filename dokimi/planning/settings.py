@@ -9,7 +9,8 @@ from dokimi.options import Options
 from dokimi.places import in_ci
 from dokimi.records.chat import ModelSpec
 from dokimi.records.config import Config, listed
-from dokimi.records.plan import Settings
+from dokimi.records.earlier import Gathered
+from dokimi.records.plan import Cap, Settings
 from dokimi.repository.rules import Rules
 
 DEFAULT_CAP_USD = 5.0
@@ -20,6 +21,11 @@ def configured_cap(config: Config, flow: str) -> float | None:
     """A flow with no cap of its own has that of a pull request."""
     own: float | None = getattr(config.budget, CAP_KEYS.get(flow, "pr_max_usd"))
     return config.budget.pr_max_usd if own is None else own
+
+
+def caps_of(config: Config, flow: str, spent: Gathered) -> list[Cap]:
+    month = Cap("month", spent.month_usd, config.budget.month_max_usd)
+    return [Cap("pr", spent.pr_usd, config.budget.pr_total_max_usd), month] if flow == "pr-check" else [month]
 
 
 def base_settings(options: Options, rules: Rules, flow: str) -> Settings:
@@ -76,6 +82,13 @@ def models_of(options: Options, config: Config) -> list[ModelSpec]:
 def judge_of(options: Options, config: Config, models: list[ModelSpec]) -> ModelSpec:
     name = options.judge or config.plan.judge
     return names.resolve(name, config.prices) if name else models[0]
+
+
+def fallback_of(options: Options, config: Config, models: list[ModelSpec]) -> ModelSpec | None:
+    """None if it is measured anyway."""
+    name = options.fallback or config.plan.fallback
+    spec = names.resolve(name, config.prices) if name else None
+    return None if spec in models else spec
 
 
 def require_caps(specs: list[ModelSpec], config: Config, flow: str) -> None:

@@ -85,6 +85,8 @@ class Cell(Record):
     turns: int = 0
     trace: str = ""
     """The `id` of its line in traces.jsonl."""
+    fallback_for: str | None = None
+    """The model that was down, if `model` is the fallback."""
 
 
 class Trace(Record):

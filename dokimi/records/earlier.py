@@ -1,6 +1,6 @@
 """What `fetch` learns from one source of earlier runs."""
 
-from dokimi.records.base import Record
+from dokimi.records.base import Document, Record
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 
@@ -24,3 +24,13 @@ class Gathered(Record):
     waiver: str | None = None
     """Who accepted this exact commit, and why."""
     notes: list[str] = []
+
+
+class Fetched(Document, tag="fetched.v1"):
+    """All sources together, and where the baselines are."""
+
+    key: str
+    """Covers the revision and the flags that it was fetched for."""
+    gathered: Gathered = Gathered()
+    baselines: str | None = None
+    """The commit of the baseline branch."""

@@ -1,6 +1,6 @@
 """cli_output.v1. It needs only the standard library, since nox prints it with nothing else installed."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from dokimi.errors import DokimiError
 
@@ -43,6 +43,9 @@ class SubjectOutput(TypedDict):
     findings: list[FindingOutput]
     effect: IntervalOutput | None
     lift: IntervalOutput | None
+    baseline: NotRequired[Literal["advanced", "kept", "raced"]]
+    advice: NotRequired[Literal["keep", "needs_work", "no_longer_needed"]]
+    model_effect: NotRequired[IntervalOutput | None]
 
 
 class NextOutput(TypedDict):
@@ -62,6 +65,10 @@ class CliOutput(TypedDict):
     subjects: list[SubjectOutput]
     artifacts: dict[str, str]
     next: list[NextOutput]
+    history: NotRequired[list[dict[str, object]]]
+    """From `history`: the `subjects` of history.v1."""
+    cache: NotRequired[dict[str, object]]
+    """From `cache`: a cache.v1 object."""
 
 
 def completed() -> CliOutput:

@@ -25,6 +25,7 @@ Verdict = Literal[
     "pending",
     "waived",
     "removed",
+    "advised",
 ]
 
 
@@ -41,6 +42,14 @@ class Block(Record):
     """In a routing block, the name of the skill in question in each arm."""
     given: list[Cell] = []
     """Cells that the plan brings, from a baseline or an earlier result."""
+    reps: int = 0
+    """Above 0, exactly this many repetitions of every arm are drawn. Such a block has no reference."""
+    share: int = 0
+    """For a promoted run: how many comparisons shared the chance of a false fail in it."""
+    borrows: bool = True
+    """Whether the cell store's cells of other comparisons count as stored."""
+    epoch: str = ""
+    """Only a run with the same epoch resumes this one."""
 
 
 class Forecast(Record):
@@ -63,6 +72,30 @@ class Skipped(Record):
 class Settled(Record):
     verdict: Verdict
     reason: str
+
+
+class Earlier(Record):
+    """How the same version scored in its record."""
+
+    model: str
+    changed: list[str]
+    """What has changed since, of model, harness, grader and shared files."""
+    scores: list[list[float]]
+    """For each task of the block."""
+
+
+class Standing(Record):
+    """Where a subject stands with its baseline, in the flows that move baselines."""
+
+    commit: str
+    """Holds the version that is measured."""
+    previous: str | None
+    """The run id of its current record."""
+    key: str = ""
+    """Covers the comparison."""
+    promoted_from: str | None = None
+    earlier: dict[str, Earlier] = {}
+    """By the model that is measured now."""
 
 
 class SubjectPlan(Record):
@@ -89,6 +122,7 @@ class SubjectPlan(Record):
     diff: str = ""
     notes: list[str] = []
     findings: list[Finding] = []
+    standing: Standing | None = None
 
 
 class Revision(Record):
@@ -125,6 +159,8 @@ class Settings(Record):
     command: str | None = None
     concurrency: int | None = None
     allow_unsupported: bool = False
+    harness_version: str = ""
+    grader_version: str = ""
 
 
 class Plan(Document, tag="plan.v1"):
@@ -149,6 +185,14 @@ class Plan(Document, tag="plan.v1"):
     notes: list[str] = []
     argv: list[str] = []
     """The flags that choose this comparison, for suggesting the next command."""
+    waiver: str | None = None
+    """Who accepted this commit without a run, and why."""
+    store: str | None = None
+    """The baseline branch."""
+    since: str | None = None
+    """The commit at which recording begins, if it has not yet."""
+    released: list[str] = []
+    """Subjects whose held-back version has left the default branch."""
 
     def content_hash(self) -> str:
         return digest(replace(self, hash=""))

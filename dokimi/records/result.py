@@ -33,4 +33,7 @@ def empty_result(plan: Plan, origin: Origin) -> Result:
     now = int(time.time())
     run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{secrets.token_hex(3)}"
     given = [cell for subject in plan.subjects for block in subject.blocks for cell in block.given]
-    return Result(plan.hash, run_id, "complete", now, 0.0, Usage(), given, origin=origin)
+    versions = (plan.settings.harness_version, plan.settings.grader_version)
+    return Result(
+        plan.hash, run_id, "complete", now, 0.0, Usage(), [] if plan.pending else given, *versions, origin
+    )

@@ -89,6 +89,11 @@ class Measurement(Record):
     finish_cells: int = 0
     """While open: about how many more cells a verdict would take."""
     finish_usd: float = 0.0
+    fallback_for: str | None = None
+    """The model that was down, if `model` is the fallback."""
+    model_effect: Interval | None = None
+    """In `revalidate`: the score now minus that of the same version in its record."""
+    advice: Advice | None = None
 
 
 class Comparison(Document, tag="comparison.v1"):

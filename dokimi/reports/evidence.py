@@ -89,7 +89,8 @@ def describe(m: Measurement, subject: SubjectPlan | None, settings: Settings | N
     if m.block != "tasks":
         yield Heading(TITLES[m.block], 3)
     aside = " These never gate this change." if m.block in ("new_tests", "expected_failures") else ""
-    yield Sentence((f"{size(m)}, on ", Code(m.model), f".{aside}"))
+    down = (", the fallback, since ", Code(m.fallback_for), " was down") if m.fallback_for else ()
+    yield Sentence((f"{size(m)}, on ", Code(m.model), *down, f".{aside}"))
     queries = prompts(subject, m.block) if m.block in ROUTING else {}
     facts = [*_figures(m, settings), *_thieves(m, queries)]
     if m.block == "tasks" and subject:

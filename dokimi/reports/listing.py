@@ -96,9 +96,9 @@ def forecast(plan: Plan) -> str:
 def caps(plan: Plan, spent: float) -> Iterator[str]:
     """The caps that span runs, with `spent` added to what they stood at."""
     for cap in plan.caps:
-        limit = "" if cap.cap_usd is None else f" of {usd(cap.cap_usd)}"
+        limit = ", with no cap" if cap.cap_usd is None else f" of {usd(cap.cap_usd)}"
         period = "pull request" if cap.name == "pr" else "month"
-        if limit or cap.spent_usd:
+        if cap.cap_usd is not None or cap.spent_usd + spent:
             yield f"This {period} so far: {usd(cap.spent_usd + spent)}{limit}."
 
 

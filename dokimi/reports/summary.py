@@ -87,6 +87,12 @@ def details(report: Report, subject: SubjectVerdict, plan: SubjectPlan | None) -
 
 
 def closing(report: Report) -> Iterator[Block]:
+    if report.advance and report.advance.moves:
+        moves = sorted(report.advance.moves, key=lambda move: move.outcome == "advanced")
+        yield Heading("Baselines", 2)
+        yield from bullets(
+            [(Code(move.subject), f": {move.outcome}. {brief(move.why)}") for move in moves], 20
+        )
     if report.plan:
         yield from listing.remarks(report.plan)
     if money := list(_money(report)):
@@ -147,7 +153,8 @@ def _money(report: Report) -> Iterator[str]:
     if plan and waiting:
         yield from [] if ran else ["Nothing was spent."]
         yield listing.forecast(plan)
-    if plan and (ran or waiting):
+    if plan and (ran or waiting or any(cap.cap_usd is not None for cap in plan.caps)):
+        yield from [] if ran or waiting else [f"Spent $0.00 of the {usd(plan.settings.max_usd)} cap."]
         yield from listing.caps(plan, spent)
 
 

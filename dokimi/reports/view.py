@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dokimi.errors import Exit, worst
 from dokimi.records.base import Problem
+from dokimi.records.baseline import Advance
 from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Plan, SubjectPlan, Verdict
 from dokimi.records.result import Result
@@ -45,6 +46,7 @@ class Report:
     result: Result | None = None
     ruling: Ruling | None = None
     error: Problem | None = None
+    advance: Advance | None = None
 
     @property
     def problems(self) -> list[Problem]:

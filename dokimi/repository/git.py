@@ -1,6 +1,8 @@
 """The `git` command. It only reads and writes objects, so nothing that a repository ships is run."""
 
 import os
+import re
+import signal
 import subprocess
 import threading
 from collections.abc import Mapping
@@ -47,6 +49,30 @@ class Git:
             cause = done.stderr.decode(errors="replace").strip()
             raise InputError("git_failed", f"git {args[0]} failed in {self.root}: {cause}")
         return done.stdout.decode(errors="replace").removesuffix("\n")
+
+    def reach(self, *args: str, seconds: float, env: Mapping[str, str] | None = None) -> str:
+        """For commands that move refs. Gives nothing, or the cause of the failure.
+
+        In a session of its own git cannot prompt, and is not killed with dokimi while it holds a lock.
+        """
+        with subprocess.Popen(
+            ["git", *_NO_HOOKS, *args],
+            cwd=self.root,
+            env={**self._env, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process:
+            try:
+                said = process.communicate(timeout=seconds)[1].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                return f"no answer in {seconds:g} seconds."
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGTERM)
+        cause = re.sub(r"(?<=://)[^/\s]*@", "", " ".join(said.split()))[:400]
+        return cause or f"git ended with status {process.returncode}." if process.returncode else ""
 
     def path_of(self, name: str) -> Path:
         """Where the repository keeps one of its own files, such as `index`."""

@@ -1,14 +1,17 @@
 """Which versions a change is between: the base ref's tip, the merge base and the candidate."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from dokimi.errors import InputError
+from dokimi.repository import ci
 from dokimi.repository.git import Git
 
+_USUAL = ("main", "master", "trunk", "develop")
 _LITTER = ("__pycache__", ".DS_Store", ".nox", ".venv", "venv", "node_modules", ".dokimi/out")
 """Never part of a change while untracked, even where no .gitignore says so."""
 
@@ -27,8 +30,8 @@ def base_commit(git: Git, ref: str | None) -> str:
             or git.commit(f"refs/remotes/origin/{ref}")
             or commit_of(git, ref, "--changed-from")
         )
-    target = os.environ.get("GITHUB_BASE_REF")
-    for branch in [target] if target else ["HEAD", "main", "master", "trunk", "develop"]:
+    target = ci.target_branch()
+    for branch in [target] if target else ["HEAD", *_USUAL]:
         if commit := git.commit(f"refs/remotes/origin/{branch}") or git.commit(f"refs/heads/{branch}"):
             return commit
     raise InputError(
@@ -66,12 +69,35 @@ def working_tree(git: Git, own_folders: Iterable[Path]) -> str:
         return git.run("write-tree", env=env)
 
 
-def branch_name(git: Git) -> str | None:
-    """CI checks out a detached HEAD, so there the branch comes from the environment."""
-    if named := os.environ.get("DOKIMI_BRANCH"):
+def is_ancestor(git: Git, commit: str, of: str) -> bool:
+    return not git.attempt("merge-base", "--is-ancestor", "--end-of-options", commit, of).returncode
+
+
+def default_branch(git: Git) -> str | None:
+    if named := ci.default_branch():
         return named
-    if attached := git.attempt("symbolic-ref", "--quiet", "--short", "HEAD").stdout:
-        return attached.decode(errors="replace").strip()
-    ref = os.environ.get("GITHUB_REF", "")
-    pushed = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
-    return os.environ.get("GITHUB_HEAD_REF") or pushed
+    if target := git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").stdout:
+        return target.decode(errors="replace").strip().removeprefix("refs/remotes/origin/")
+    known = (
+        name
+        for name in _USUAL
+        if git.commit(f"refs/remotes/origin/{name}") or git.commit(f"refs/heads/{name}")
+    )
+    return next(known, None)
+
+
+def before_push(git: Git, head: str) -> str | None:
+    """Where the branch stood before the push that CI is building; elsewhere, the first parent."""
+    before = (named := ci.before_push()) and git.commit(named)
+    return before if before and before != head else git.commit(f"{head}^")
+
+
+def branch_name(git: Git, head: str | None = None) -> str | None:
+    """CI checks out a detached HEAD, or a branch of its own making, so there the environment has the name."""
+    if named := os.environ.get("DOKIMI_BRANCH") or ci.branch():
+        return named
+    ref = git.attempt(
+        "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", head or "HEAD"
+    )
+    found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)\n", ref.stdout.decode(errors="replace"))
+    return found[1] if found else None

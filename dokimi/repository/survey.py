@@ -17,7 +17,7 @@ from dokimi.records.files import Files
 from dokimi.records.plan import Revision
 from dokimi.records.subjects import Arm, SkillFile, Subject
 from dokimi.records.tasks import Suite
-from dokimi.repository import arms, revisions
+from dokimi.repository import arms, ci, revisions
 from dokimi.repository.discovery import discover
 from dokimi.repository.git import Git
 from dokimi.repository.impact import Impact, impact, pair
@@ -39,6 +39,8 @@ class Snapshot:
         by_id = {subject.id: subject for subject in self.subjects}
         self._skill = cache(lambda key: read_skill(tree, by_id[key]))
         self._suite = cache(lambda key: read_suite(tree, by_id[key]))
+        self._sha = cache(lambda subject: arms.subject_sha(tree, by_id[subject]))
+        self._by_id = by_id
 
     @cached_property
     def shared(self) -> Files:
@@ -54,7 +56,8 @@ class Snapshot:
         return arms.arm_of(self.tree, subject, self.shared)
 
     def sha(self, subject: Subject) -> str:
-        return arms.subject_sha(self.tree, subject)
+        own = self._by_id.get(subject.id) is subject
+        return self._sha(subject.id) if own else arms.subject_sha(self.tree, subject)
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Survey:
         self.options = options
         self.compares = compares
         """Whether there is a base to take the rules from. If not, there is only the candidate."""
+        self.records = options.flow in ("record", "revalidate")
+        """Whether baselines are made of the candidate, which must then be a commit."""
         self._tree: Callable[[str], Tree] = cache(lambda name: Tree(git, name))
         self._snapshots: dict[str, Snapshot] = {}
         kind, *root = options.target or [""]
@@ -93,16 +98,27 @@ class Survey:
             self._snapshots[commit] = Snapshot(self._tree(commit), config)
         return self._snapshots[commit]
 
+    def sha(self, subject: Subject, snapshot: Snapshot | None = None) -> str:
+        """The `skill_sha`, by default the candidate's. Empty for a subject that cannot be read."""
+        try:
+            return (snapshot or self.candidate).sha(subject)
+        except InputError:
+            return ""
+
     @cached_property
     def _head(self) -> str | None:
         head = self.options.head
-        return revisions.commit_of(self.git, head, "--head") if head else self.git.commit("HEAD")
+        return (
+            revisions.commit_of(self.git, head, "--head")
+            if head
+            else self.git.commit("HEAD") or self.git.commit(ci.commit() or "HEAD")
+        )
 
     @cached_property
     def _candidate(self) -> tuple[str, str]:
         """The candidate's tree, and its commit if it has no uncommitted edits (else the tree again)."""
         committed = self._head and self.git.run("rev-parse", f"{self._head}^{{tree}}")
-        if self._head and committed and self.options.head:
+        if self._head and committed and (self.options.head or self.records):
             return committed, self._head
         own = (places.out_dir(self.options), places.cache_dir(self.options), places.env_dir())
         tree = revisions.working_tree(self.git, own)
@@ -115,7 +131,13 @@ class Survey:
         if self.compares:
             base = revisions.base_commit(self.git, self.options.changed_from)
             approved = revisions.merge_base(self.git, base, self._head or base)
-        return Revision(base, approved, name if name != tree else None, tree, revisions.branch_name(self.git))
+        return Revision(
+            base,
+            approved,
+            name if name != tree else None,
+            tree,
+            revisions.branch_name(self.git, self.options.head),
+        )
 
     @cached_property
     def rules(self) -> Rules:

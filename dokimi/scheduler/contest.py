@@ -4,7 +4,16 @@ from functools import cache
 from typing import NamedTuple
 
 from dokimi import stats
-from dokimi.gate.sheets import MAX_STORED, Slot, never_graded, rule_of, sheet_of, too_many_lost, ungated_draws
+from dokimi.gate.sheets import (
+    MAX_STORED,
+    Slot,
+    finished,
+    never_graded,
+    rule_of,
+    sheet_of,
+    too_many_lost,
+    ungated_draws,
+)
 from dokimi.records.base import ArmName, digest
 from dokimi.records.cells import Cell
 from dokimi.records.chat import ModelSpec
@@ -25,6 +34,7 @@ class Contest:
     def __init__(
         self, subject: SubjectPlan, block: Block, model: ModelSpec, share: int, agent: Agent, store: Store
     ) -> None:
+        self.fallback_for: str | None = None
         self.subject, self.block, self.model = subject, block, model
         self.cells: list[Cell] = [cell for cell in block.given if cell.model == model.id]
         self.waiting = 0
@@ -35,7 +45,9 @@ class Contest:
         self.output_key = cache(self._output_key)
         self.grade_key = cache(lambda task: agent.grade_key(block.tasks[task]))
         key = digest(subject.id, block.arms.get("approved"), block.arms["candidate"], model.id)
+        key = digest(key, block.epoch, block.borrows) if block.epoch or not block.borrows else key
         self.pairing = store.pairing(key, subject.id, model.id)
+        self._finished = finished(block, agent.settings, model.id)
 
     def _output_key(self, task: int, arm: ArmName) -> str:
         block = self.block
@@ -44,13 +56,13 @@ class Contest:
     def already_drawn(self) -> int:
         """How many of its gating cells the store holds from an earlier start of this very comparison."""
         drawn = self._store.drawn(self.pairing)
-        if not drawn or not self.block.reference:
+        if not drawn or not (self.block.reference or self.block.reps):
             return 0
-        arms: tuple[ArmName, ...] = ("candidate", self.block.reference)
+        arms: tuple[ArmName, ...] = ("candidate", self.block.reference or "none")
         return sum(drawn.get(self.output_key(task, arm), 0) for task in self._index.values() for arm in arms)
 
     def _earlier(self, task: int, arm: ArmName, most: int) -> list[int]:
-        if not self.pairing.horizon:
+        if not (self.pairing.horizon and self.block.borrows):
             return []
         return self._store.earlier(self.pairing, self.output_key(task, arm), most)
 
@@ -59,7 +71,10 @@ class Contest:
         reference = self.block.reference
         if reference is None:
             return []
-        brought = {cell.task for cell in self.cells if cell.stored and cell.arm == reference}
+        if self._finished:
+            return []
+        # A task with live cells in the plan is being topped up, and must replay as it was.
+        brought = {cell.task for cell in self.cells if cell.arm in ("candidate", reference)}
         borrowed = [
             Order(self, Slot(task, reference, rep), True, output)
             for name, task in self._index.items()
@@ -85,8 +100,13 @@ class Contest:
             for draw in wanted
         ]
 
+    def unfinished(self) -> bool:
+        return bool(self.next_wave() if self.block.reference else self.extras())
+
     def extras(self) -> list[Order]:
         """The cells that do not gate. Those of `none` are borrowed from any earlier run."""
+        if self._finished:
+            return []
         have = {Slot(self._index[cell.task], cell.arm, cell.rep) for cell in self.cells}
         orders = []
         for slot in ungated_draws(self.block, self._agent.settings):

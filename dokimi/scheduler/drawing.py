@@ -66,7 +66,7 @@ class Drawer:
         name = (contest.subject.id, contest.block.kind, contest.model.id, contest.block.tasks[slot.task].id)
         stored = order.borrowed is not None
         if saved is None:
-            return Cell(*name, slot.arm, slot.rep, None, error, stored)
+            return Cell(*name, slot.arm, slot.rep, None, error, stored, fallback_for=contest.fallback_for)
         output = saved.output
         trace = digest(name, slot, stored, output, grade)[:20]
         self._traces.write(msgspec.json.encode(Trace(trace, output, grade)) + b"\n")
@@ -93,4 +93,5 @@ class Drawer:
             seconds=round(output.seconds, 3),
             turns=output.turns,
             trace=trace,
+            fallback_for=contest.fallback_for,
         )

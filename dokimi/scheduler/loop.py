@@ -36,6 +36,17 @@ class Loop:
     def _left_usd(self) -> float:
         return self._plan.settings.max_usd - self._models.spent.usd
 
+    @property
+    def at_most_usd(self) -> float:
+        """What was spent, with each cell that has not come back at its cap."""
+        flying = sum(not future.done() for future in self._flying)
+        settings = self._plan.settings
+        return (
+            min(settings.max_usd, self._models.spent.usd + flying * settings.cell_max_usd)
+            if flying
+            else self._models.spent.usd
+        )
+
     def run(self, contests: Sequence[Contest]) -> None:
         with ThreadPoolExecutor(self._models.width) as self._pool:
             try:
@@ -61,12 +72,12 @@ class Loop:
                 return
             if self._affordable(own):
                 begun += own
-                self._finish(own, extras=[])
+                self._finish(own, extras=[contest for contest in own if contest.block.reps])
             else:
                 self.status = "capped"
         if not begun:
             self.status = "unaffordable"
-        self._finish([], extras=begun)
+        self._finish([], extras=[contest for contest in begun if not contest.block.reps])
 
     def _affordable(self, contests: Sequence[Contest]) -> bool:
         forecast = contests[0].subject.forecast

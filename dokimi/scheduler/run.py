@@ -1,18 +1,28 @@
 """From a plan to a result."""
 
+import signal
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from dokimi import graders, places
+from dokimi.baselines.ledger import Ledger
 from dokimi.gate.sheets import gated_comparisons
 from dokimi.models.client import Models
+from dokimi.models.failures import Kind
 from dokimi.records.base import problem_of
 from dokimi.records.cells import Cell
+from dokimi.records.chat import ModelSpec, Usage
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result, empty_result
 from dokimi.reports.progress import Progress
+from dokimi.reports.text import log
 from dokimi.repository.git import Git
 from dokimi.scheduler.agent import Agent
 from dokimi.scheduler.contest import Contest
@@ -20,36 +30,113 @@ from dokimi.scheduler.drawing import Drawer
 from dokimi.scheduler.loop import Loop
 from dokimi.scheduler.store import Store
 
+_OUTAGES = (Kind.UNREACHABLE, Kind.BROKEN, Kind.OVERLOADED, Kind.THROTTLED, Kind.STALLED)
+"""A wrong key or a spent account is for the user to mend, and no fallback hides it."""
+
 
 def run_plan(plan: Plan, git: Git, cache_dir: Path, traces: Path, fresh: bool) -> Result:
-    """Whatever stops the run, the result holds every cell that was finished."""
-    result, began, settings = empty_result(plan, places.origin()), time.monotonic(), plan.settings
-    share = gated_comparisons(plan)
-    with (
-        Store(cache_dir, fresh) as store,
-        Models(settings.max_usd, settings.concurrency) as models,
-        traces.open("wb") as trace_file,
-        Progress(plan.forecast.cells, settings.max_usd, live=True) as progress,
-    ):
-        agent = Agent(settings, git, models)
-        contests = [
-            Contest(subject, block, model, share, agent, store)
-            for subject in plan.subjects
-            for block in subject.blocks
-            for model in settings.models
-        ]
-        loop = Loop(plan, models, Drawer(plan.arms, agent, store, trace_file), progress)
-        loop.run(contests)
+    """Whatever stops the run, the result holds every cell that was finished, and the ledger its cost."""
+    result, began = empty_result(plan, places.origin()), time.monotonic()
+    with Store(cache_dir, fresh) as store, traces.open("wb") as trace_file, _winding_up():
+        ledger, run = Ledger(cache_dir, git), _Run(plan, git, store, trace_file)
+        cap = ledger.begin(plan, result)
+        try:
+            run.play(cap)
+        finally:
+            ledger.end(plan, result, sum(loop.at_most_usd for loop in run.loops))
+    loop = run.loops[-1]
     return replace(
         result,
         status=loop.status,
         seconds=round(time.monotonic() - began, 3),
-        spent=models.spent,
-        cells=[cell for contest in contests for cell in sorted(contest.cells, key=_place)],
-        harness_version=agent.version,
+        spent=run.spent,
+        cells=[cell for contest in run.contests for cell in sorted(contest.cells, key=_place)],
+        harness_version=run.version,
         grader_version=graders.VERSION,
         error=problem_of(loop.error) if loop.error else None,
     )
+
+
+@dataclass
+class _Run:
+    plan: Plan
+    git: Git
+    store: Store
+    traces: BinaryIO
+    loops: list[Loop] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+    spent: Usage = field(default_factory=Usage)
+    version: str = ""
+
+    def play(self, cap: float) -> None:
+        settings = self.plan.settings
+        self._pass(cap, settings.judge, self._all_contests)
+        error, fallback = self.loops[0].error, settings.fallback
+        if not (fallback and error and error.code in _OUTAGES):
+            return
+        if down := next((model for model in settings.models if f"{model.id}: " in error.message), None):
+            log(f"{error.message} Going on with the fallback, {fallback.id}.")
+            judge = fallback if settings.judge == down else settings.judge
+            self._pass(cap - self.spent.usd, judge, lambda agent: self._what_is_left(agent, down, fallback))
+
+    def _pass(self, cap: float, judge: ModelSpec | None, contests: Callable[[Agent], list[Contest]]) -> None:
+        plan = replace(self.plan, settings=replace(self.plan.settings, max_usd=cap, judge=judge))
+        with (
+            Models(cap, plan.settings.concurrency) as models,
+            Progress(plan.forecast.cells, cap, live=True) as progress,
+        ):
+            agent = Agent(plan.settings, self.git, models)
+            self.loops.append(Loop(plan, models, Drawer(plan.arms, agent, self.store, self.traces), progress))
+            self.loops[-1].run(contests(agent))
+        self.spent, self.version = self.spent + models.spent, agent.version
+
+    def _all_contests(self, agent: Agent) -> list[Contest]:
+        share = gated_comparisons(self.plan)
+        self.contests = [
+            Contest(subject, block, model, share, agent, self.store)
+            for subject in self.plan.subjects
+            for block in subject.blocks
+            for model in self.plan.settings.models
+        ]
+        return self.contests
+
+    def _what_is_left(self, agent: Agent, down: ModelSpec, fallback: ModelSpec) -> list[Contest]:
+        """Each comparison that the outage left open starts again, with both arms on the fallback.
+
+        Those of other models replay from the cell store, and go on.
+        """
+        share, again, kept = gated_comparisons(self.plan), [], []
+        for old in self.contests:
+            if old.model == down:
+                kept.append(old)
+                if not old.unfinished() and all(cell.score is not None for cell in old.cells):
+                    continue
+            again.append(
+                Contest(
+                    old.subject,
+                    old.block,
+                    fallback if old.model == down else old.model,
+                    share,
+                    agent,
+                    self.store,
+                )
+            )
+            again[-1].fallback_for = down.id if old.model == down else None
+        self.contests = kept + again
+        return again
+
+
+@contextmanager
+def _winding_up() -> Iterator[None]:
+    """A request to stop, as CI sends when it cancels a job, ends the run as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _place(cell: Cell) -> tuple[str, str, bool, int]:

@@ -10,10 +10,9 @@ from typing import NamedTuple, Self
 import msgspec
 
 from dokimi.errors import FatalError, InputError
+from dokimi.records.baseline import MAX_AGE
 from dokimi.records.cells import Grade, Output
 
-MAX_AGE = 30 * 24 * 3600
-"""Seconds for which a cell may be used again."""
 _VERSION = 1
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS pairings (

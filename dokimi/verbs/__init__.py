@@ -9,7 +9,7 @@ from dokimi.options.declare import names
 COMMON = ("repo", "out_dir", "flow", "json")
 SCOPE = ("target", "config", "changed_from", "head", "subject", "mode", "cache_dir")
 """The options that say which change is looked at."""
-DESIGN = ("plan", "task", "model", "judge", "harness", "command", "sandbox", "reps", "max_reps")
+DESIGN = ("plan", "task", "model", "judge", "fallback", "harness", "command", "sandbox", "reps", "max_reps")
 LIMITS = ("max_usd", "concurrency", "allow_empty", "allow_unsupported")
 PLANNING = (*SCOPE, *DESIGN, *LIMITS)
 
@@ -34,12 +34,27 @@ VERBS = {
         (*PLANNING, *names(assess.AssessOptions), *names(github.InitOptions)),
     ),
     "validate": Verb("Check skills, suites and config. Free.", (*SCOPE, "self_check", "sandbox")),
-    "plan": Verb("Work out what a change needs measured, and its price. Free.", PLANNING),
+    "fetch": Verb(
+        "Bring in what earlier runs left: baselines, results and spend.",
+        (*SCOPE, "against", *names(github.PullOptions), *names(server.ShareOptions)),
+        "github",
+    ),
+    "plan": Verb(
+        "Work out what a change needs measured, and its price. Free.",
+        (*PLANNING, "against", "fresh", "accept", "nightly"),
+    ),
     "run": Verb("Draw and grade cells until the gate decides. Paid.", (*PLANNING, "fresh"), "models"),
     "score": Verb("Grade saved workspaces again, in a fresh sandbox. Free."),
     "compare": Verb("Compute effects, lifts and their intervals. Free."),
     "gate": Verb("Give the verdict, as the exit code. Free."),
+    "advance": Verb(
+        "Move the baselines that a run has earned.", ("config", "expect_previous", "squash"), "github"
+    ),
     "report": Verb("Write the summary, the JUnit file and the HTML report. Free.", always=True),
+    "history": Verb(
+        "Show each subject's score, lift and cost over time. Free.", ("config", "subject", "html")
+    ),
+    "cache": Verb("Show the cell store, or prune it. Free.", ("cache_dir", "prune")),
     "publish": Verb(
         "Post the commit status, the comment and the annotations to GitHub.",
         (*names(github.PullOptions), *names(github.PublishOptions)),

@@ -10,17 +10,21 @@ import msgspec
 
 from dokimi.errors import InputError, InvalidError
 from dokimi.records.base import Document, Problem
+from dokimi.records.baseline import Advance
 from dokimi.records.cells import Trace
+from dokimi.records.earlier import Fetched
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Comparison, Ruling
 
 FILES = {
+    "fetched": "fetched.json",
     "plan": "plan.json",
     "result": "result.json",
     "traces": "traces.jsonl",
     "comparison": "comparison.json",
     "verdict": "verdict.json",
+    "advance": "advance.json",
     "summary": "summary.md",
     "junit": "junit.xml",
     "html": "report.html",
@@ -28,10 +32,12 @@ FILES = {
 }
 """In the order in which they are made. Writing one outdates all that follow."""
 _DOCUMENTS: dict[type[Document], tuple[str, str]] = {
+    Fetched: ("fetched", "fetch"),
     Plan: ("plan", "plan"),
     Result: ("result", "run"),
     Comparison: ("comparison", "compare"),
     Ruling: ("verdict", "gate"),
+    Advance: ("advance", "advance"),
 }
 """The file of each document, and the verb that writes it."""
 
@@ -96,7 +102,7 @@ class OutDir:
         if isinstance(document, Plan):
             if document.hash != document.content_hash():
                 raise InvalidError("digest_mismatch", f"{path} was changed after planning. Plan again.")
-        elif getattr(document, "plan_hash", None) != self.read(Plan).hash:
+        elif kind is not Fetched and getattr(document, "plan_hash", None) != self.read(Plan).hash:
             raise InputError("stale_file", f"{path} belongs to another plan. Run `{verb}` again.")
         self._known[kind] = document
         return document

@@ -6,6 +6,7 @@ from typing import cast
 from msgspec.structs import asdict
 
 from dokimi.records.base import Problem
+from dokimi.records.baseline import Advance
 from dokimi.records.chat import Usage
 from dokimi.records.output import (
     CliOutput,
@@ -21,6 +22,9 @@ from dokimi.records.plan import Plan, SubjectPlan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Interval, Measurement, Ruling
 from dokimi.verbs.outdir import OutDir
+
+_URGENCY = ("needs_work", "keep", "no_longer_needed")
+"""Of several models' advice, the first of these stands for the subject."""
 
 
 def _interval(interval: Interval | None) -> IntervalOutput | None:
@@ -76,10 +80,17 @@ def run_output(
         ]
         return output
     output["verdict"] = ruling.verdict
+    advance = out.find(Advance)
+    moves = {move.subject: move.outcome for move in advance.moves} if advance else {}
     output["next"] = [NextOutput(argv=step.argv, why=step.why) for step in ruling.next]
     for subject in ruling.subjects:
         entry = subject_output(planned[subject.id], subject.measurements)
         entry["verdict"], entry["reason"] = subject.verdict, subject.reason
+        if subject.id in moves:
+            entry["baseline"] = moves[subject.id]
+        if advised := [(each.advice, each) for each in subject.measurements if each.advice]:
+            entry["advice"], first = min(advised, key=lambda each: _URGENCY.index(each[0]))
+            entry["model_effect"] = _interval(first.model_effect)
         output["subjects"].append(entry)
     if ruling.error:
         output["error"] = error_output(ruling.error)

@@ -2,21 +2,33 @@
 
 from collections.abc import Callable
 
+from dokimi.baselines.fetching import fetch, key_of
 from dokimi.planning.change import plan_change
 from dokimi.planning.measure import plan_measure
 from dokimi.planning.planner import Planner
+from dokimi.planning.record import plan_record
+from dokimi.planning.revalidate import plan_revalidate
+from dokimi.records.earlier import Fetched
 from dokimi.records.output import CliOutput, NextOutput
 from dokimi.records.plan import Plan
 from dokimi.verbs.context import Context
 from dokimi.verbs.outputs import run_output
 
-PLANNERS: dict[str, Callable[[Planner], Plan]] = {"pr-check": plan_change, "measure": plan_measure}
+PLANNERS: dict[str, Callable[[Planner], Plan]] = {
+    "pr-check": plan_change,
+    "measure": plan_measure,
+    "record": plan_record,
+    "revalidate": plan_revalidate,
+}
 
 
 def main(context: Context) -> CliOutput:
     out = context.out
     out.clear("plan")
-    planner = Planner(context.survey)
+    survey, fetched = context.survey, out.find(Fetched)
+    if fetched is None or fetched.key != key_of(survey):
+        fetched = fetch(survey, online=False)
+    planner = Planner(survey, fetched)
     plan = PLANNERS[planner.flow](planner).hashed()
     out.write(plan)
     if context.speaks:

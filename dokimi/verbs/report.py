@@ -2,6 +2,7 @@
 
 from dokimi.errors import DokimiError
 from dokimi.records.base import problem_of
+from dokimi.records.baseline import Advance
 from dokimi.records.output import CliOutput
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
@@ -17,9 +18,9 @@ def gathered(out: OutDir) -> Report:
     """After an error the files may be missing or unsound; without one, they must all be there."""
     error = out.error()
     if error is None:
-        return Report(out.read(Plan), out.read(Result), out.read(Ruling), None)
+        return Report(out.read(Plan), out.read(Result), out.read(Ruling), None, out.find(Advance))
     try:
-        return Report(out.find(Plan), out.find(Result), out.find(Ruling), error)
+        return Report(out.find(Plan), out.find(Result), out.find(Ruling), error, out.find(Advance))
     except DokimiError:
         return Report(None, None, None, error)
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from dokimi import places
 from dokimi.errors import InputError
 from dokimi.options import Options, flag, words
+from dokimi.records.earlier import Run
 from dokimi.records.output import ERROR_VERDICTS, CliOutput
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result, empty_result
@@ -50,6 +51,7 @@ def _refuse_another_design(plan: Plan, options: Options) -> None:
 
 
 def _draw(context: Context, plan: Plan) -> Result:
+    from dokimi.baselines.ledger import Ledger
     from dokimi.scheduler.run import run_plan
 
     options, settings = context.options, plan.settings
@@ -58,10 +60,10 @@ def _draw(context: Context, plan: Plan) -> Result:
     models = ", ".join(model.id for model in settings.models)
     cells = count(plan.forecast.cells, "cell")
     log(f"Forecast: about {cells} on {models}, {usd(plan.forecast.usd)}. Cap: {usd(cap)}.")
-    return run_plan(
-        replace(plan, settings=limited),
-        context.git,
-        places.cache_dir(options),
-        context.out / "traces",
-        options.fresh,
+    cache_dir = places.cache_dir(options)
+    ledger = Ledger(cache_dir, context.git)
+    result = run_plan(
+        replace(plan, settings=limited), context.git, cache_dir, context.out / "traces", options.fresh
     )
+    ledger.keep(Run(plan, result))
+    return result

@@ -19,8 +19,13 @@ from dokimi.verbs.outputs import subject_output
 def main(context: Context) -> CliOutput:
     options = context.options
     if options.flow:
+        _spare_the_reference(context)
         context.out.reset()
         survey = context.survey
+        if survey.records:
+            # One broken subject must not keep the others from their baselines, so `plan` checks each.
+            survey.selected()
+            return completed()
     else:
         survey = Survey(context.git, options, compares=False)
     if options.mode == "run" and not options.flow:
@@ -49,6 +54,13 @@ def main(context: Context) -> CliOutput:
     output = failed(_refusal(errors)) if errors else completed()
     output["subjects"] = [subject_output(each) for each in listing]
     return output
+
+
+def _spare_the_reference(context: Context) -> None:
+    against, out = context.options.against, context.out
+    if against and os.path.realpath(against) in (str(out.path), str(out / "result")):
+        message = f"This run would overwrite {against}. Use `--against latest`, or another --out-dir."
+        raise InputError("bad_usage", message, "--against")
 
 
 def checked(snapshot: Snapshot, subject: Subject) -> SubjectPlan:

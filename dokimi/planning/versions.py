@@ -1,0 +1,48 @@
+"""The versions that baselines are of: commits of the default branch."""
+
+from dokimi.errors import InputError
+from dokimi.planning.planner import Planner
+from dokimi.records.baseline import BaselineRecord
+from dokimi.records.subjects import Arm, Subject
+from dokimi.repository import revisions
+from dokimi.repository.survey import Snapshot
+
+
+def find(snapshot: Snapshot, subject: str) -> Subject | None:
+    return next((each for each in snapshot.subjects if each.id == subject), None)
+
+
+def require_recordable(planner: Planner) -> None:
+    """A baseline is a whole suite's measurement of work that was merged."""
+    survey, options = planner.survey, planner.options
+    for flag, given in (("--task", options.task), ("--plan smoke", options.plan == "smoke")):
+        if given:
+            message = f"A baseline covers the whole suite, so `{planner.flow}` does not take {flag}."
+            raise InputError("bad_usage", message, flag.split()[0])
+    head, branch = survey.revision.head, survey.revision.branch
+    if head is None:
+        raise InputError("no_base", f"{survey.git.root} has no commit to record.")
+    default = revisions.default_branch(survey.git)
+    if default is None or branch == default:
+        return
+    tips = (f"refs/heads/{default}", f"refs/remotes/origin/{default}")
+    if not any(revisions.is_ancestor(survey.git, head, tip) for tip in tips):
+        raise InputError(
+            "not_merged",
+            f"Baselines are of the default branch, and {branch or head[:12]} is not part of {default}."
+            f" Switch to it, or pass --head {default}.",
+            "--head",
+        )
+
+
+def version_of(planner: Planner, record: BaselineRecord) -> Arm | None:
+    """What the record measured. If its commit was rewritten, the one before the push may hold the same."""
+    survey = planner.survey
+    commit = survey.git.commit(record.commit) or revisions.before_push(survey.git, survey.revision.head or "")
+    if commit is None:
+        return None
+    snapshot = survey.at(commit)
+    subject = find(snapshot, record.subject)
+    if subject is None or (commit != record.commit and survey.sha(subject, snapshot) != record.skill_sha):
+        return None
+    return snapshot.arm(subject)

@@ -1,0 +1,118 @@
+"""The files of the baseline branch. Every later release must read them, so fields are only ever added."""
+
+from typing import Literal
+
+import msgspec
+
+from dokimi.records.base import Document, Record
+from dokimi.records.history import Cause, Held
+
+MAX_AGE = 30 * 24 * 3600
+"""Seconds for which a cell may be used again."""
+
+
+class Setup(Record):
+    """What a score depends on, besides the subject and the task."""
+
+    model: str
+    harness: str
+    harness_version: str
+    grader_version: str
+    cell_max_usd: float
+    judge: str | None = None
+    command: str | None = None
+    shell: bool | None = None
+    """Whether the agent had a sandbox. Unknown to a plan that will call no model."""
+
+    def differences(self, other: "Setup", judged: bool) -> list[Cause]:
+        """The judge matters only to tasks that are `judged`."""
+        agents = [(it.harness, it.harness_version, it.command, it.cell_max_usd) for it in (self, other)]
+        differs: dict[Cause, bool] = {
+            "model": self.model != other.model,
+            "harness": agents[0] != agents[1] or {self.shell, other.shell} == {True, False},
+            "grader": self.grader_version != other.grader_version or (judged and self.judge != other.judge),
+        }
+        return [cause for cause in differs if differs[cause]]
+
+
+class Sample(msgspec.Struct, array_like=True, frozen=True):
+    """A graded cell, as an array. New fields go at the end."""
+
+    score: float
+    at: int
+    usd: float
+    tokens: int
+    turns: int
+    loaded: bool
+    trace: str
+
+
+class RecordedTask(Record):
+    id: str
+    hash: str
+    candidate: list[Sample]
+    none: list[Sample] = []
+
+
+class Measured(Record):
+    """The cells of one model."""
+
+    setup: Setup
+    tasks: list[RecordedTask]
+
+
+class BaselineRecord(Document, tag="baseline.v1"):
+    """The plan and the result of one run, cut down to one subject."""
+
+    subject: str
+    run_id: str
+    previous: str | None
+    """The run id of the record that this one replaced."""
+    at: int
+    commit: str
+    flow: str
+    plan_hash: str
+    margin: float
+    skill_sha: str
+    suite_hash: str
+    arm: str
+    """The hash of all that the agent was given: the subject and the shared files."""
+    measured: list[Measured]
+    promoted_from: str | None = None
+
+    def on(self, model: str) -> Measured | None:
+        """Its cells on this model, or else on its first."""
+        return min(self.measured, key=lambda each: each.setup.model != model, default=None)
+
+    @property
+    def drawn(self) -> int:
+        """When its oldest cell with the subject was drawn."""
+        times = (each.at for model in self.measured for task in model.tasks for each in task.candidate)
+        return min(times, default=0)
+
+
+class IndexEntry(Record):
+    run_id: str
+    skill_sha: str
+    score: float
+    date: str
+
+
+class Index(Document, tag="baseline_index.v1"):
+    subjects: dict[str, IndexEntry] = {}
+    held: dict[str, Held] = {}
+    since: str | None = None
+    """The commit at which recording began. A subject with no record is due once it differs from there."""
+
+
+class Move(Record):
+    """What became of one subject's baseline."""
+
+    subject: str
+    outcome: Literal["advanced", "kept", "raced"]
+    why: str
+
+
+class Advance(Document, tag="advance.v1"):
+    plan_hash: str
+    moves: list[Move]

@@ -1,0 +1,61 @@
+"""Shows what the cell store holds, and prunes it."""
+
+import time
+
+import msgspec
+
+from dokimi import places
+from dokimi.records.ledger import CacheListing
+from dokimi.records.output import CliOutput, completed
+from dokimi.reports.document import Block, Code, Document, Heading, Sentence, Table
+from dokimi.reports.text import count
+from dokimi.scheduler.upkeep import survey_store
+from dokimi.verbs.context import Context
+
+_ROWS = 30
+
+
+def main(context: Context) -> CliOutput:
+    listing = survey_store(places.cache_dir(context.options), context.options.prune)
+    if context.speaks:
+        from dokimi.reports import terminal
+
+        terminal.print_document(_document(listing, context.options.prune is not None))
+    output = completed()
+    output["cache"] = msgspec.to_builtins(listing)
+    return output
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB"
+
+
+def _document(listing: CacheListing, pruned: bool) -> Document:
+    cells = count(sum(each.cells for each in listing.kept), "cell")
+    blocks: list[Block] = [
+        Heading(f"{cells} and {count(listing.runs, 'run')}, {_size(listing.bytes)}"),
+        Sentence(("In ", Code(listing.path), ".")),
+    ]
+    rows = [
+        (
+            Code(it.subject),
+            it.model,
+            f"{it.cells:,}",
+            _size(it.bytes),
+            time.strftime("%F", time.gmtime(it.newest)),
+        )
+        for it in listing.kept[:_ROWS]
+    ]
+    if rows:
+        blocks.append(Table(("Subject", "Model", "Cells", "Size", "Newest"), rows, "llrrl"))
+    if listing.kept[_ROWS:]:
+        blocks.append(Sentence(f"--json lists {len(listing.kept) - _ROWS:,} more."))
+    if pruned:
+        blocks.append(
+            Sentence(
+                f"Deleted {count(listing.pruned_cells, 'cell')} and {count(listing.pruned_runs, 'run')}."
+            )
+        )
+    elif rows:
+        blocks.append(Sentence((Code("dokimi cache --prune 30"), " deletes those too old to be used again.")))
+    return blocks

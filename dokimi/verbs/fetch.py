@@ -1,0 +1,23 @@
+"""Writes fetched.json: what earlier runs left, and where the baselines are."""
+
+from dokimi.baselines.fetching import fetch
+from dokimi.records.output import CliOutput
+from dokimi.reports.text import count, usd
+from dokimi.verbs.context import Context
+from dokimi.verbs.outputs import run_output
+
+
+def main(context: Context) -> CliOutput:
+    out = context.out
+    out.clear("fetched")
+    fetched = fetch(context.survey)
+    out.write(fetched)
+    gathered = fetched.gathered
+    runs = count(len([*gathered.promotable, *gathered.pushes, *(gathered.against or [])]), "earlier run")
+    context.say(f"Baselines: {fetched.baselines[:12] if fetched.baselines else 'none'}. Found {runs}.")
+    context.say(
+        f"Spent so far: {usd(gathered.pr_usd)} on this pull request, {usd(gathered.month_usd)} this month."
+    )
+    for note in gathered.notes:
+        context.say(note)
+    return run_output(out, None)
