@@ -40,6 +40,19 @@ def parse(value: object, shape: type[_T]) -> _T:
         raise unreadable(error) from None
 
 
+def decoded(content: bytes) -> Json:
+    try:
+        return msgspec.json.decode(content, type=Json)
+    except (ValueError, RecursionError) as error:
+        raise unreadable(error) from None
+
+
+def amended(body: Json, key: str, **fields: object) -> Json:
+    """A request with these fields set in one of its objects."""
+    given = body.get(key)
+    return {**body, key: {**(given if isinstance(given, dict) else {}), **fields}}
+
+
 def counted(fresh: int | None, output: int | None, read: int | None, written: int | None) -> Usage | None:
     """Counts that are partial or negative are no counts."""
     if fresh is None or output is None or min(fresh, output, read or 0, written or 0) < 0:

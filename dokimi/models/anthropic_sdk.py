@@ -1,6 +1,8 @@
 """The Anthropic SDK, set up for Anthropic's own API or for Vertex."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import anthropic
@@ -22,27 +24,38 @@ class Endpoint:
 
     def post(self, body: Json, timeout: float, stream: bool) -> object:
         """The message as plain JSON. Unless it streams, this skips the SDK's costly transform and models."""
-        try:
+        with _meanings():
             if stream:
                 with self._client.messages.stream(**body, timeout=limits(timeout)) as events:  # type: ignore[arg-type]
                     return _gather(events)
-            options: anthropic.RequestOptions = {"timeout": limits(timeout)}
+            return json.loads(self.exchange(body, {}, timeout))
+
+    def exchange(self, body: Json, headers: Mapping[str, str], timeout: float) -> bytes:
+        """The whole answer as it came, be that JSON or events."""
+        options: anthropic.RequestOptions = {"timeout": limits(timeout), "headers": headers}
+        with _meanings():
             return self._client.post(
                 "/v1/messages", cast_to=httpx2.Response, body=body, options=options
-            ).json()
-        except anthropic.APIStatusError as error:
-            if error.status_code == 200:
-                raise Failure(Kind.BROKEN, f"the stream failed: {error}", billed=True) from None
-            raise refusal(error.status_code, error.response.text, error.response.headers) from None
-        except anthropic.WorkloadIdentityError as error:
-            raise sign_in_failure(error.status_code, error) from None
-        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            raise lost(error) from None
-        except (ValueError, RecursionError) as error:
-            raise unreadable(error) from None
+            ).content
 
     def close(self) -> None:
         self._client.close()
+
+
+@contextmanager
+def _meanings() -> Iterator[None]:
+    try:
+        yield
+    except anthropic.APIStatusError as error:
+        if error.status_code == 200:
+            raise Failure(Kind.BROKEN, f"the stream failed: {error}", billed=True) from None
+        raise refusal(error.status_code, error.response.text, error.response.headers) from None
+    except anthropic.WorkloadIdentityError as error:
+        raise sign_in_failure(error.status_code, error) from None
+    except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+        raise lost(error) from None
+    except (ValueError, RecursionError) as error:
+        raise unreadable(error) from None
 
 
 def _gather(events: "anthropic.MessageStream[None]") -> object:

@@ -1,5 +1,6 @@
 """What harnesses and graders may ask of a model."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from dokimi.records.chat import ModelSpec, Reply, Request, Usage
@@ -21,3 +22,8 @@ class Caller(Protocol):
 
     def ask(self, request: Request) -> Reply:
         """Raises `CellLimitReached`, `RunCapReached`, `FatalError`, or `InfraError` after its retries."""
+
+    def meter(
+        self, send: Callable[[int, float], Reply], prompt_tokens: int, max_tokens: int, topic: int = 0
+    ) -> Reply:
+        """As `ask`, for a request that someone else wrote. `send(max_tokens, timeout)` makes one attempt."""

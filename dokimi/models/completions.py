@@ -8,7 +8,8 @@ import msgspec
 
 from dokimi.models.adapter import Json, Stop, parse, turn
 from dokimi.models.failures import Failure, Kind
-from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, usage_of
+from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, unwrap, usage_of
+from dokimi.models.streams import as_chunks
 from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall
 
 _STOPS: dict[str | None, Stop] = {"length": "length", "content_filter": "refusal", "model_length": "context"}
@@ -61,22 +62,39 @@ class Completions:
         self._takes_schema = True
 
     def send(self, request: Request, max_tokens: int, timeout: float) -> Reply:
-        body = self._body(request, max_tokens)
+        return self._exchange(self._body(request, max_tokens), {}, timeout, len(request.messages))[1]
+
+    def relay(
+        self, body: Json, headers: Mapping[str, str], max_tokens: int, timeout: float
+    ) -> tuple[bytes, Reply]:
+        """The server is never asked to stream, since not all report the usage of a stream."""
+        pinned = {**body, "model": self._spec.name, self._limit_key: max_tokens}
+        streamed = pinned.pop("stream", False)
+        if self._spec.effort:
+            pinned["reasoning_effort"] = self._spec.effort
+        content, reply = self._exchange(pinned, headers, timeout, 0, own=False)
+        return as_chunks(content) if streamed else content, reply
+
+    def _exchange(
+        self, body: Json, headers: Mapping[str, str], timeout: float, position: int, own: bool = True
+    ) -> tuple[bytes, Reply]:
         try:
-            completion = self._endpoint.post("/chat/completions", body, _Completion, timeout)
+            content = self._endpoint.exchange("/chat/completions", body, headers, timeout)
+            completion = unwrap(content, _Completion)
         except Failure as failure:
-            if failure.kind is Kind.REJECTED and self._adjust(body, failure.message):
+            if failure.kind is Kind.REJECTED and self._adjust(body, failure.message, own):
                 raise Failure(Kind.ADJUSTED, failure.message) from None
             raise
-        return self._read(completion, len(request.messages))
+        return content, self._read(completion, position)
 
     def close(self) -> None:
         self._endpoint.close()
 
-    def _adjust(self, body: Json, complaint: str) -> bool:
+    def _adjust(self, body: Json, complaint: str, own: bool) -> bool:
+        """Only in a request of our `own` can the schema move to the system prompt."""
         if "max_tokens" in body and "max_completion_tokens" in complaint:
             self._limit_key = "max_completion_tokens"
-        elif "response_format" in body and re.search("response_format|json_schema", complaint):
+        elif own and "response_format" in body and re.search("response_format|json_schema", complaint):
             self._takes_schema = False
         else:
             return False

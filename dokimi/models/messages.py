@@ -5,11 +5,24 @@ from collections.abc import Mapping
 import anthropic
 import msgspec
 
-from dokimi.models.adapter import Json, Paused, Stop, alternate, arguments_of, counted, parse, turn
+from dokimi.models.adapter import (
+    Json,
+    Paused,
+    Stop,
+    alternate,
+    amended,
+    arguments_of,
+    counted,
+    decoded,
+    parse,
+    turn,
+)
 from dokimi.models.anthropic_sdk import Endpoint
+from dokimi.models.streams import whole_message
 from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall
 
 _MOST_UNSTREAMED = 21_333
+_LEAST_THINKING = 1024
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _STOPS: dict[str, Stop] = {
     "max_tokens": "length",
@@ -48,6 +61,23 @@ class Messages:
     def send(self, request: Request, max_tokens: int, timeout: float) -> Reply:
         answer = self._endpoint.post(self._body(request, max_tokens), timeout, max_tokens > _MOST_UNSTREAMED)
         return _read(parse(answer, _Message))
+
+    def relay(
+        self, body: Json, headers: Mapping[str, str], max_tokens: int, timeout: float
+    ) -> tuple[bytes, Reply]:
+        body = {**body, "model": self._spec.name, "max_tokens": max_tokens}
+        if self._spec.effort:
+            body = amended(body, "output_config", effort=self._spec.effort)
+        thinking = body.get("thinking")
+        if isinstance(thinking, dict) and isinstance(budget := thinking.get("budget_tokens"), int):
+            # The budget must be under the allowance, which a cap may have lowered.
+            budget = min(budget, max_tokens - 1)
+            body["thinking"] = (
+                {**thinking, "budget_tokens": budget} if budget >= _LEAST_THINKING else {"type": "disabled"}
+            )
+        content = self._endpoint.exchange(body, headers, timeout)
+        whole = whole_message(content) if body.get("stream") else decoded(content)
+        return content, _read(parse(whole, _Message))
 
     def close(self) -> None:
         self._endpoint.close()

@@ -58,6 +58,15 @@ def _error_within(body: bytes, error: _Error | str | None) -> Failure:
     )
 
 
+def unwrap(content: bytes, shape: type[_T]) -> _T:
+    try:
+        if error := msgspec.json.decode(content, type=_Envelope).error:
+            raise _error_within(content, error)
+        return msgspec.json.decode(content, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise unreadable(error) from None
+
+
 class Endpoint:
     """Posts ready-made JSON, which skips the SDK's costly parameter transform and response models."""
 
@@ -77,14 +86,15 @@ class Endpoint:
             self._headers["Authorization"] = openai.omit
 
     def post(self, path: str, body: Json, shape: type[_T], timeout: float) -> _T:
-        options: openai.RequestOptions = {"timeout": limits(timeout), "headers": self._headers}
+        return unwrap(self.exchange(path, body, {}, timeout), shape)
+
+    def exchange(self, path: str, body: Json, headers: Mapping[str, str], timeout: float) -> bytes:
+        """The whole answer as it came, be that JSON or events."""
+        options: openai.RequestOptions = {"timeout": limits(timeout), "headers": {**headers, **self._headers}}
         try:
-            content = self._client.post(
+            return self._client.post(
                 path, cast_to=httpx2.Response, content=msgspec.json.encode(body), options=options
             ).content
-            if error := msgspec.json.decode(content, type=_Envelope).error:
-                raise _error_within(content, error)
-            return msgspec.json.decode(content, type=shape)
         except openai.OAuthError as error:
             raise sign_in_failure(error.status_code, error) from None
         except openai.APIStatusError as error:
@@ -93,8 +103,6 @@ class Endpoint:
             raise lost(error) from None
         except openai.OpenAIError as error:
             raise sign_in_failure(None, error) from None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise unreadable(error) from None
 
     def close(self) -> None:
         self._client.close()

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import msgspec
 
-from dokimi.models.adapter import Json, Stop, parse, turn
+from dokimi.models.adapter import Json, Stop, amended, parse, turn
 from dokimi.models.failures import Failure, Kind
-from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, usage_of
+from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, unwrap, usage_of
+from dokimi.models.streams import whole_response
 from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall
 
 
@@ -21,7 +22,9 @@ class _Item(msgspec.Struct):
     phase: str | None = None
     call_id: str = ""
     name: str = ""
-    arguments: str = ""
+    arguments: object = ""
+    input: object = ""
+    """What a custom tool has in place of `arguments`."""
 
 
 class _Usage(msgspec.Struct):
@@ -56,6 +59,16 @@ class Responses:
                 self._reasons = False  # a deployment's name does not say whether its model reasons
                 raise Failure(Kind.ADJUSTED, failure.message) from None
             raise
+
+    def relay(
+        self, body: Json, headers: Mapping[str, str], max_tokens: int, timeout: float
+    ) -> tuple[bytes, Reply]:
+        body = {**body, "model": self._spec.name, "max_output_tokens": max_tokens, "store": False}
+        if self._spec.effort:
+            body = amended(body, "reasoning", effort=self._spec.effort)
+        content = self._endpoint.exchange("/responses", body, headers, timeout)
+        whole = msgspec.json.encode(whole_response(content)) if body.get("stream") else content
+        return content, _read(unwrap(whole, _Response))
 
     def close(self) -> None:
         self._endpoint.close()
@@ -105,7 +118,9 @@ def _read(response: _Response) -> Reply:
     answers = [item for item in messages if item.phase == "final_answer"] or messages
     parts = [part for item in answers for part in item.content or []]
     calls = [
-        ToolCall(item.call_id, item.name, item.arguments) for item in items if item.type == "function_call"
+        ToolCall(item.call_id, item.name, str(item.arguments or item.input))
+        for item in items
+        if item.type in ("function_call", "custom_tool_call")
     ]
     reason = response.incomplete_details and response.incomplete_details.reason
     stop: Stop | None = None

@@ -209,14 +209,14 @@ def _read(path, headers, content):
     turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
     tools = body.get("tools") or body.get("toolConfig", {}).get("tools", [])
     system = [body.get("system"), body.get("instructions")]
-    system += [turn["content"] for turn in turns if turn.get("role") in ("system", "developer")]
+    system += [turn.get("content") for turn in turns if turn.get("role") in ("system", "developer")]
     call.system = "\n".join(_text(part) for part in system if part)
     call.prompt = next((_text(turn["content"]) for turn in turns if turn.get("role") == "user"), "")
     call.text = "\n".join(_strings([body.get("system"), body.get("instructions"), tools, turns]))
     named = (tool.get("function") or tool.get("toolSpec") or tool for tool in tools)
     call.tools = [tool["name"] for tool in named if "name" in tool]
     for turn in turns:
-        if turn.get("role") == "tool" or turn.get("type") == "function_call_output":
+        if turn.get("role") == "tool" or turn.get("type", "").endswith("_call_output"):
             call.results.append(_text(turn.get("content") or turn.get("output")))
         elif isinstance(turn.get("content"), list):
             results = (
@@ -304,7 +304,15 @@ class _Turn:
                 {**message, "status": "completed", "phase": "commentary" if self.calls else "final_answer"}
             )
         output += [
-            {"type": "function_call", "id": f"fc_{key}", "call_id": key, "name": name, "arguments": given}
+            {"type": "custom_tool_call", "id": f"ctc_{key}", "call_id": key, "name": name, "input": given}
+            if name == "exec"  # Codex's tool that takes JavaScript
+            else {
+                "type": "function_call",
+                "id": f"fc_{key}",
+                "call_id": key,
+                "name": name,
+                "arguments": given,
+            }
             for key, name, given in self.calls
         ]
         reason = self._stop(None, None, "max_output_tokens", "content_filter")
