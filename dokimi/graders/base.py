@@ -43,12 +43,13 @@ class CheckType:
     """The field that holds a regular expression."""
 
 
+def changed_files(output: Output) -> bool:
+    return bool(output.written or output.links or output.deleted or output.omitted)
+
+
 def did_nothing(output: Output) -> bool:
     return not (
-        output.text.strip()
-        or output.written
-        or output.deleted
-        or any(message.calls for message in output.transcript)
+        output.text.strip() or changed_files(output) or any(message.calls for message in output.transcript)
     )
 
 

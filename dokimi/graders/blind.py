@@ -123,7 +123,12 @@ def _files(output: Output, room: int) -> str:
     # The heading of each file survives, however many long ones there are.
     texts = share(texts, max(room - size(output.text), room // 2) * 3 // 4)
     lines = [f"[file {path}]\n{text}" for path, text in zip(shown, texts, strict=True)]
-    for label, others in (("also written, not shown", rest), ("deleted", output.deleted)):
+    unshown = {
+        "also written, not shown": [*rest, *output.omitted],
+        "symbolic links": [f"{path} -> {target}" for path, target in output.links.items()],
+        "deleted": sorted(set(output.deleted) - set(output.omitted)),
+    }
+    for label, others in unshown.items():
         if others:
             lines.append(f"[{label}] {shorten(', '.join(others), _STEP_BYTES)}")
     return "\n".join(lines)

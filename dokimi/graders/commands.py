@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dokimi.errors import InfraError
 from dokimi.graders.base import Attempt, Seen
-from dokimi.graders.excerpts import ending, quoted
+from dokimi.graders.excerpts import brief, ending, quoted
 from dokimi.records.files import File, Files, Read
 from dokimi.records.tasks import Assertion
 from dokimi.sandboxes.base import Finished, Mount
@@ -32,7 +32,7 @@ def execute(assertion: Assertion, attempt: Attempt) -> Seen:
     if done.timed_out:
         return Seen(None, f"it was still running after {seconds:g} s{_said(done)}")
     score = None if done.code in _COULD_NOT_RUN else done.code == 0
-    return Seen(score, f"exit code {done.code}{_said(done)}")
+    return Seen(score, f"exit code {done.code}{_lacking(attempt) if done.code else ''}{_said(done)}")
 
 
 def reward(assertion: Assertion, attempt: Attempt) -> Seen:
@@ -48,7 +48,9 @@ def reward(assertion: Assertion, attempt: Attempt) -> Seen:
         except ValueError as error:
             message = f"The test.sh of task {attempt.task.id} gave no reward ({ending(str(error))})"
             raise InfraError("no_reward", message + _said(done)) from None
-    return Seen(min(max(amount, 0.0), 1.0), f"reward {amount:g}{_said(done)}")
+    return Seen(
+        min(max(amount, 0.0), 1.0), f"reward {amount:g}{_lacking(attempt) if amount < 1 else ''}{_said(done)}"
+    )
 
 
 @contextmanager
@@ -84,6 +86,11 @@ def _run(script: str, seconds: float, attempt: Attempt, workspace: "Workspace", 
         *more,
     ]
     return workspace.run(shell(script), seconds, mounts, {"DOKIMI_OUTPUT": f"{_ANSWER}/answer.txt"}, answer)
+
+
+def _lacking(attempt: Attempt) -> str:
+    names = brief(", ".join(attempt.output.omitted[:20]))
+    return names and f" (it ran without files that were too many or too large to keep: {names})"
 
 
 def _said(done: Finished) -> str:

@@ -4,7 +4,7 @@ from msgspec.structs import astuple
 
 from dokimi.errors import InputError
 from dokimi.graders.assertions import assertions_of, describe, looks_at, problem
-from dokimi.graders.base import RUBRIC, Attempt, Seen, did_nothing
+from dokimi.graders.base import RUBRIC, Attempt, Seen, changed_files, did_nothing
 from dokimi.graders.checks import CHECKS
 from dokimi.graders.excerpts import brief
 from dokimi.graders.record import unwanted_load
@@ -15,7 +15,7 @@ from dokimi.records.files import Read
 from dokimi.records.tasks import Assertion, Task
 from dokimi.sandboxes.base import Sandbox
 
-VERSION = "1"
+VERSION = "2"
 """Part of every grade key. Raise it with any change to the judge's prompt or to what a check accepts."""
 _EVIDENCE = 400
 
@@ -60,7 +60,7 @@ def _without_judge(assertion: Assertion, attempt: Attempt) -> Seen | None:
 
 def _empty(assertion: Assertion, output: Output) -> bool:
     if assertion.type == RUBRIC:
-        return not (output.text.strip() or output.written or output.deleted)
+        return not (output.text.strip() or changed_files(output))
     return not output.text.strip() if looks_at(assertion) == "answer" else did_nothing(output)
 
 

@@ -48,9 +48,7 @@ def _solved(task: Task, read: Read, sandbox: Sandbox | None) -> list[Finding]:
         mounts = [mount(task.solution, read, workspace, "/solution")]
         done = workspace.run(shell("/solution/solve.sh"), task.timeout or REWARD_SECONDS, mounts)
         changes = workspace.changes()
-    output = Output(
-        done.output, written=changes.written, executable=changes.executable, deleted=changes.deleted
-    )
+    output = changes.into(Output(done.output))
     graded = grade(task, output, read=read, sandbox=sandbox, judge=None)
     failed = [f"{check.criterion} ({check.evidence})" for check in graded.checks if not check.passed]
     if not failed:

@@ -22,7 +22,7 @@ ABSENT = "absent"
 INSTALL = "Install bubblewrap, Docker or Podman, or pass `--sandbox none` to run commands unconfined."
 
 _ENGINES = ("docker", "podman")
-_RESERVED = re.compile(rf"/$|({LIBRARY}|/proc|/dev|/sys)(/|$)")
+_RESERVED = re.compile(rf"/$|({LIBRARY}|/dokimi|/proc|/dev|/sys)(/|$)")
 _SYSTEM = re.compile(r"/(usr(?!/src/)|bin|sbin|lib|lib64)(/|$)")
 
 

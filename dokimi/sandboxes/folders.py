@@ -2,14 +2,16 @@
 
 import errno
 import os
+import posixpath
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MAX_PATH = 4096
+_MAX_HOPS = 40
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -65,6 +67,32 @@ def write(root: Path, path: str, data: bytes, executable: bool, modified_ns: int
 def make(root: Path, path: str) -> None:
     with _parent(root, f"{path}/*", make=True):
         pass
+
+
+def link(root: Path, path: str, target: str) -> None:
+    with _parent(root, path, make=True) as (parent, name):
+        os.symlink(target, name, dir_fd=parent)
+
+
+def below(path: str, folder: str) -> str | None:
+    """The path from a folder: empty for the folder itself, None for what lies outside it."""
+    return path[len(folder) + 1 :] if f"{path}/".startswith(f"{folder}/") else None
+
+
+def resolve(path: str, workdir: str, target_of: Callable[[str], str | None]) -> str:
+    """Follows the workdir's links by their text, as the sandbox would, and never through this machine."""
+    pending = posixpath.join(workdir, path).split("/")[::-1]
+    here, hops = "/", 0
+    while pending:
+        here = posixpath.normpath(posixpath.join(here, pending.pop()))
+        inner = below(here, workdir)
+        if inner and (target := target_of(inner)):
+            hops += 1
+            if hops > _MAX_HOPS:
+                raise OSError(errno.ELOOP, "Too many links")
+            pending += target.split("/")[::-1]
+            here = "/" if target.startswith("/") else posixpath.dirname(here)
+    return here
 
 
 def status(root: Path, path: str) -> os.stat_result | None:

@@ -5,7 +5,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from dokimi.errors import InfraError
@@ -85,11 +85,20 @@ class Capture:
 
 
 def finish(
-    process: Process, timeout: float, stdin: bytes = b"", keep: int = limits.KEPT_OUTPUT_BYTES
+    process: Process,
+    timeout: float,
+    stdin: bytes = b"",
+    keep: int = limits.KEPT_OUTPUT_BYTES,
+    errors: Capture | None = None,
+    is_over: Callable[[], bool] = lambda: False,
 ) -> Finished:
-    """Feeds and drains a process until it ends or passes a limit. Ending it is left to `Sandbox.start`."""
+    """Feeds and drains a process until it ends or passes a limit. Ending it is left to `Sandbox.start`.
+
+    Standard error goes to `errors`, if that is given. `is_over` can end the wait as the timeout does.
+    """
     assert process.stdin and process.stdout and process.stderr
     capture, unsent = Capture(keep), memoryview(stdin)
+    errors = errors or capture
     deadline, watch_at = time.monotonic() + timeout, time.monotonic() + _WATCH_SECONDS
     os.set_blocking(process.stdin.fileno(), False)
     with selectors.PollSelector() as selector:
@@ -98,11 +107,11 @@ def finish(
         selector.register(process.stderr, selectors.EVENT_READ)
         while selector.get_map() or process.poll() is None:
             now = time.monotonic()
-            if now >= deadline:
+            if now >= deadline or is_over():
                 return Finished(124, capture.text(), timed_out=True)
             if now >= watch_at:
                 watch_at = now + _WATCH_SECONDS
-                flooded = capture.size > limits.OUTPUT_BYTES
+                flooded = max(capture.size, errors.size) > limits.OUTPUT_BYTES
                 limit = (
                     f"{limits.OUTPUT_BYTES >> 20} MiB of output" if flooded else limits.passed(process.pid)
                 )
@@ -120,7 +129,7 @@ def finish(
                         selector.unregister(process.stdin)
                         process.stdin.close()
                 elif data := os.read(key.fd, _CHUNK):
-                    capture.add(data)
+                    (capture if key.fileobj is process.stdout else errors).add(data)
                 else:
                     selector.unregister(key.fileobj)
     return Finished(process.returncode, capture.text())

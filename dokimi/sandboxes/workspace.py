@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dokimi.errors import InfraError, InputError
 from dokimi.records.cells import Output
 from dokimi.records.files import Files, Read
@@ -30,14 +32,27 @@ class Changes:
     written: dict[str, bytes] = field(default_factory=dict)
     """A path that ends in `/` is a new, empty folder."""
     executable: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
     deleted: list[str] = field(default_factory=list)
     omitted: list[str] = field(default_factory=list)
-    """Links, special files, unreadable files, and files past the limits."""
+    """Special files, unreadable files, and files past the limits."""
+
+    def into(self, output: Output) -> Output:
+        """The output with these changes, free of secrets."""
+        return replace(
+            output,
+            written={scrub(path): scrub(data) for path, data in self.written.items()},
+            executable=[scrub(path) for path in self.executable],
+            links={scrub(path): scrub(target) for path, target in self.links.items()},
+            deleted=self.deleted,
+            omitted=[scrub(path) for path in self.omitted],
+        )
 
 
-def shell(script: str) -> list[str]:
-    """Runs a script in bash, or in sh where there is no bash, with its two streams in order."""
-    return ["/bin/sh", "-c", 'exec 2>&1; exec "$(command -v bash || echo sh)" -c "$0" bash', script]
+def shell(script: str, merged: bool = True) -> list[str]:
+    """Runs a script in bash, or in sh where there is no bash. Merged, its two streams stay in order."""
+    start = 'exec "$(command -v bash || echo /bin/sh)" -c "$0" bash'
+    return ["/bin/sh", "-c", f"exec 2>&1; {start}" if merged else start, script]
 
 
 def lay_out(files: Files, read: Read, folder: Path) -> None:
@@ -68,11 +83,12 @@ class Workspace:
         self.scratch = scratch
         """A folder for more mounts. It is removed with the workspace, and no command sees it."""
         self.root = scratch / "work"
+        self.home = scratch / "home"
         self.environment = environment
         self.sandbox = sandbox
         self._mounts = [
             Mount(scratch / "tmp", "/tmp", writable=True),
-            Mount(scratch / "home", HOME, writable=True),
+            Mount(self.home, HOME, writable=True),
             Mount(self.root, environment.workdir, writable=True),
         ]
         for mount in self._mounts:
@@ -123,8 +139,22 @@ class Workspace:
                     continue
                 # Later than anything that set-up built, as `make` and Python's bytecode cache expect.
                 _put(self.root, path, data, path in executable, time.time_ns())
+            for path, target in output.links.items():
+                _put(self.root, path, b"", False, 0)
+                folders.remove(self.root, path)
+                folders.link(self.root, path, self._moved(target, self.environment.workdir, str(self.root)))
         except OSError as error:
             raise InfraError("workspace_failed", f"Cannot restore {path}: {error.strerror}.", path) from error
+
+    def link_target(self, path: str) -> str | None:
+        """The text of a link in the workdir, with the workdir under the name that the task gives it."""
+        target = folders.link_target(self.root, path)
+        return target and self._moved(target, str(self.root), self.environment.workdir)
+
+    def _moved(self, target: str, old: str, new: str) -> str:
+        """An unconfined command knows the workdir by its real path, which differs from cell to cell."""
+        unconfined = self.sandbox is not None and self.sandbox.name == "none"
+        return new + target[len(old) :] if unconfined and folders.below(target, old) is not None else target
 
     def changes(self) -> Changes:
         """What differs from the state after set-up.
@@ -142,7 +172,11 @@ class Workspace:
         room = MAX_CHANGED_BYTES
         for paths in sorted(groups.values(), key=lambda paths: (len(paths), now[paths[0]][1])):
             for path in paths:
-                fits = len(changes.written) < MAX_CHANGED_FILES
+                fits = len(changes.written) + len(changes.links) < MAX_CHANGED_FILES
+                target = self.link_target(path) if fits and stat.S_ISLNK(now[path][0]) else None
+                if target and _is_text(target):
+                    changes.links[path] = target
+                    continue
                 if fits and stat.S_ISDIR(now[path][0]):
                     changes.written[f"{path}/"] = b""
                     continue

@@ -32,8 +32,10 @@ def test_links_and_special_files_are_never_followed(box, tmp_path):
     with box.open(FILES) as workspace:
         workspace.run(shell(links), 30)
         changes = workspace.changes()
-        assert (changes.written, changes.deleted) == ({}, ["edit"])
-        assert sorted(changes.omitted) == ["edit", "folder", "pipe"]
+        assert (changes.written, changes.deleted) == ({}, [])
+        assert changes.links == {"edit": f"{tmp_path}/secret", "folder": str(tmp_path)}
+        assert changes.omitted == ["pipe"]
+        workspace.apply(Output("", links={"edit": "x", "again": str(tmp_path), "again/secret": "x"}))
         workspace.apply(
             Output("", written={"edit": b"new", "folder/secret": b"new"}, deleted=["folder/secret"])
         )
@@ -78,3 +80,14 @@ def test_without_a_sandbox_nothing_runs():
         pytest.raises(InputError, match="Install"),
     ):
         workspace.run(["true"], 1)
+
+
+@pytest.mark.parametrize("box", ["bubblewrap", "none"], indirect=True)
+def test_links_are_replayed(box):
+    with box.open({"old/file": "", "real": "kept"}) as first:
+        first.run(shell("rm -r old; ln -s real old; mkdir new; ln -s /app/real new/link"), 30)
+        output = first.changes().into(Output(""))
+    assert output.links == {"old": "real", "new/link": "/app/real"}
+    with box.open({"old/file": "", "real": "kept"}) as second:
+        second.apply(output)
+        assert second.run(shell("cat old new/link"), 30).output == "keptkept"
