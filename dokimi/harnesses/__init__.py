@@ -1,12 +1,14 @@
 """The agents that do tasks, and what each can do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import cast
 
 from dokimi import sandboxes
 from dokimi.errors import InputError
-from dokimi.harnesses.base import Harness
+from dokimi.harnesses.base import MAX_ARGUMENT_BYTES, NO_COMMAND, Harness, fits_argument
+from dokimi.records.chat import ModelSpec
 from dokimi.records.tasks import Task
 
 
@@ -16,11 +18,18 @@ class Entry:
     workspace: bool
     """Whether its agent has a workspace and, given a sandbox, a shell."""
     needs_sandbox: bool = False
+    protocol: str | None = None
+    """For a program that speaks one API only, and takes its prompt as an argument: that API's adapter."""
 
 
 HARNESSES = {
     "builtin": Entry("dokimi.harnesses.builtin", workspace=True),
     "prompt": Entry("dokimi.harnesses.prompt", workspace=False),
+    "claude-code": Entry(
+        "dokimi.harnesses.claude_code", workspace=True, needs_sandbox=True, protocol="messages"
+    ),
+    "codex": Entry("dokimi.harnesses.codex", workspace=True, needs_sandbox=True, protocol="responses"),
+    "exec": Entry("dokimi.harnesses.command", workspace=True, needs_sandbox=True),
 }
 
 _CHECKS_BY_COMMAND = ("exec", "reward")
@@ -38,6 +47,17 @@ def load(name: str) -> Harness:
     return cast(Harness, import_module(_entry(name).module))
 
 
+def require(name: str, models: Iterable[ModelSpec], command: str | None) -> None:
+    """Refuses models that the harness cannot talk to, and `exec` with no command. It runs no program."""
+    if name == "exec" and not command:
+        raise InputError("no_command", NO_COMMAND, "--command")
+    if protocol := _entry(name).protocol:
+        from dokimi.models.relay import require_protocol
+
+        for model in models:
+            require_protocol(f"The {name} harness", protocol, model)
+
+
 def unsupported(name: str, task: Task, sandbox: str) -> str | None:
     """Why a task cannot run in this harness and sandbox, with the remedy."""
     entry, environment = _entry(name), task.environment
@@ -52,6 +72,9 @@ def unsupported(name: str, task: Task, sandbox: str) -> str | None:
         }
         need = next((what for what, present in needs.items() if present), None)
         return need and f"It has {need}, and the {name} harness has no tools. Pass `--harness builtin`."
+    if entry.protocol and not fits_argument(task.prompt):
+        limit = f"is over {MAX_ARGUMENT_BYTES:,} bytes or holds a null character"
+        return f"Its prompt {limit}, which the {name} harness cannot pass on. Move the text to an input file."
     if sandbox == sandboxes.ABSENT:
         if entry.needs_sandbox:
             return f"The {name} harness needs a sandbox. {sandboxes.INSTALL}"

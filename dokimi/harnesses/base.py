@@ -12,6 +12,13 @@ from dokimi.sandboxes.base import Sandbox
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_TURNS = 30
+MAX_ARGUMENT_BYTES = 120_000
+NO_COMMAND = "The exec harness needs a command. Pass `--command`, or set `plan.command` in the config."
+
+
+def fits_argument(text: str) -> bool:
+    """Linux takes 128 KiB in one argument or variable."""
+    return len(text.encode()) <= MAX_ARGUMENT_BYTES and "\0" not in text
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,10 @@ from dokimi.harnesses.disk import Disk
 from dokimi.harnesses.mcp import Server
 from dokimi.harnesses.sightings import Sightings
 from dokimi.harnesses.stage import Stage, stop_at
-from dokimi.harnesses.texts import catalog, text_of
+from dokimi.harnesses.texts import catalog, docs_note, question, text_of
 from dokimi.harnesses.tools import ACTIONS, Desk, ToolError, describe
 from dokimi.records.cells import Output, Stop
 from dokimi.records.chat import Message, Request, ToolCall
-from dokimi.sandboxes.base import LIBRARY
 
 _ROLE = (
     "You are an agent that carries out the user's request, with tools where they help. Nobody can answer "
@@ -28,13 +27,12 @@ _SKILLS = (
 )
 _GUIDANCE_ENDINGS = (".md", ".mdc", ".txt", "rules")
 _GUIDANCE_BELOW = (".claude/CLAUDE.md", ".github/copilot-instructions.md")
-_MAX_NAMED_FILES = 20
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 T = TypeVar("T")
 
 
 def version() -> str:
-    return "1"
+    return "2"
 
 
 def run(job: Job) -> Output:
@@ -55,7 +53,7 @@ class _Agent:
     def __init__(self, stage: Stage) -> None:
         self.job = job = stage.job
         self.desk = Desk(stage, Disk(stage), Sightings(job, stage.skills))
-        self.messages = [Message("user", _question(job))]
+        self.messages = [Message("user", question(job.prompt, job.files))]
         self._tool_seconds = 0.0
         if job.environment.setup or job.environment.image:
             # A broken task shows before anything is paid for.
@@ -97,9 +95,8 @@ class _Agent:
         parts = [_ROLE, f"Your working folder is {job.environment.workdir}."]
         if skills:
             parts.append(f"{_SKILLS}\n{catalog(skills)}")
-        if job.arm.docs is not None:
-            folder = f"{LIBRARY}/{job.arm.docs}".removesuffix("/.")
-            parts.append(f"There is documentation in {folder}. Search it for what you need to know.")
+        if note := docs_note(job.arm):
+            parts.append(note)
         guidance: dict[str, str] = {}
         for key, file in sorted(job.arm.workspace.items()):
             standing = key in _GUIDANCE_BELOW or ("/" not in key and key.endswith(_GUIDANCE_ENDINGS))
@@ -141,10 +138,3 @@ def _arguments(call: ToolCall, shape: type[T]) -> T:
         return msgspec.json.decode(call.arguments.strip() or "{}", type=shape, strict=False)
     except (ValueError, RecursionError) as error:
         raise ToolError(f"The arguments of {call.name} are not valid: {error}") from error
-
-
-def _question(job: Job) -> str:
-    """A few input files are named, as a user would attach them. A whole project is not."""
-    if not 0 < len(job.files) <= _MAX_NAMED_FILES:
-        return job.prompt
-    return f"{job.prompt}\n\nFiles in the working folder: {', '.join(sorted(job.files))}"

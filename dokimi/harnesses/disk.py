@@ -1,7 +1,6 @@
 """The two folders that file tools can reach, by the paths that the agent's shell would use."""
 
 import errno
-import posixpath
 import stat
 import time
 from collections.abc import Iterator
@@ -9,15 +8,10 @@ from collections.abc import Iterator
 from dokimi.harnesses.stage import Stage
 from dokimi.sandboxes import folders
 from dokimi.sandboxes.base import LIBRARY
+from dokimi.sandboxes.folders import below
 
 MAX_READ_BYTES = 16 << 20
-_MAX_HOPS = 40
 _UNLISTED = frozenset((".git", "node_modules", "__pycache__", ".venv"))
-
-
-def below(path: str, folder: str) -> str | None:
-    """The path from a folder: empty for the folder itself, None for what lies outside it."""
-    return path[len(folder) + 1 :] if f"{path}/".startswith(f"{folder}/") else None
 
 
 class Disk:
@@ -29,20 +23,9 @@ class Disk:
         self._workdir = stage.job.environment.workdir
 
     def resolve(self, path: str) -> str:
-        """Follows links by their text, as the sandbox would see them, and never through this machine."""
         if len(path) > folders.MAX_PATH:
             raise OSError(errno.ENAMETOOLONG, "The path is too long")
-        pending = posixpath.join(self._workdir, path).split("/")[::-1]
-        here, hops = "/", 0
-        while pending:
-            here = posixpath.normpath(posixpath.join(here, pending.pop()))
-            inner = below(here, self._workdir)
-            if inner and (target := folders.link_target(self._stage.workspace.root, inner)):
-                hops += 1
-                if hops > _MAX_HOPS:
-                    raise OSError(errno.ELOOP, "Too many links")
-                pending += self._stage.as_mounted(target).split("/")[::-1]
-                here = "/" if target.startswith("/") else posixpath.dirname(here)
+        here = folders.resolve(path, self._workdir, lambda inner: self._stage.workspace.link_target(inner))
         if below(here, self._workdir) is None and below(here, LIBRARY) is None:
             raise OSError(errno.EACCES, f"File tools reach only {self._workdir} and {LIBRARY}")
         return here

@@ -17,6 +17,7 @@ from dokimi.harnesses.texts import shorten
 from dokimi.harnesses.tools import MAX_RESULT_CHARS, ToolError
 from dokimi.records.base import digest
 from dokimi.records.chat import Tool
+from dokimi.records.tasks import Environment
 from dokimi.redaction import scrub
 from dokimi.sandboxes import limits
 from dokimi.sandboxes.process import Capture
@@ -99,6 +100,9 @@ class Server:
             raise ToolError(text)
         return text
 
+    def close(self) -> None:
+        self._running.close()
+
     def _greet(self) -> list[_Listed]:
         deadline = time.monotonic() + START_SECONDS
         client = {"name": "dokimi", "version": __version__}
@@ -177,6 +181,15 @@ class Server:
         line = bytes(self._received[:end])
         del self._received[: end + 1]
         return line
+
+
+def client_config(environment: Environment) -> str:
+    """A task's servers, in the JSON that most MCP clients read."""
+    servers = {
+        name: {"command": server.command[0], "args": server.command[1:], "env": server.env}
+        for name, server in environment.mcp.items()
+    }
+    return msgspec.json.encode({"mcpServers": servers}).decode()
 
 
 def _tool_name(server: str, tool: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from dokimi.harnesses.base import Job
+from dokimi.harnesses.scripts import scripts_run
 from dokimi.harnesses.texts import body, text_of
 from dokimi.records.files import File, Read
 from dokimi.records.subjects import Skill
@@ -53,14 +54,16 @@ class Sightings:
     def printed(self, command: str, output: str) -> None:
         """Looks for the arm's files in what a command printed.
 
-        A file was read if a line that only it has was printed, or if the command names it and any
-        of its lines was. A skill was loaded if half of its body has been printed, or if the command
-        names SKILL.md and printed some of the body as it stands. So a stray match of grep loads nothing.
+        A file was read if a line that only it has was printed, if the command names it and any of its
+        lines was, or if the command ran it. A skill was loaded if half of its body has been printed, or if
+        the command names SKILL.md and printed some of the body as it stands. So a stray match of grep
+        loads nothing.
         """
         plain = _lines(output)
         shown = plain | {_PREFIX.sub("", line).strip() for line in plain}
         job = self._job
         index = _index(tuple((job.arm.workspace | job.arm.library).items()), job.read)
+        self.read.update(scripts_run(command, output, job.arm))
         shown.intersection_update(index.holders)
         self._shown |= shown
         hits = Counter(key for line in shown for key in index.holders[line])

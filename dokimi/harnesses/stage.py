@@ -1,11 +1,12 @@
 """What every harness does around its agent: lays out the workspace and library, and builds the output."""
 
+import re
 import tempfile
 import time
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from dokimi.errors import CellLimitReached
 from dokimi.harnesses.base import Job
 from dokimi.harnesses.texts import offered
+from dokimi.records.base import digest
 from dokimi.records.cells import Output, Stop
 from dokimi.records.chat import Message, ToolCall
 from dokimi.records.files import File, Read
@@ -20,6 +22,8 @@ from dokimi.redaction import scrub
 from dokimi.sandboxes import folders
 from dokimi.sandboxes.base import LIBRARY, Mount
 from dokimi.sandboxes.workspace import Workspace, lay_out, open_workspace
+
+_NAME_CHARS = 64
 
 
 class _Library:
@@ -66,6 +70,16 @@ class Stage(ExitStack):
             self._library = make(tuple(self.job.arm.library.items()), self.job.read)
         return Mount(self._library.folder, LIBRARY)
 
+    @cached_property
+    def folder_names(self) -> dict[str, str]:
+        """For each key of `skills`, the skill's name as one plain step of a path. No two are the same."""
+        names: dict[str, str] = {}
+        for key, skill in self.skills.items():
+            name = re.sub(r"[^\w-]+", "-", skill.name).strip("-")[:_NAME_CHARS] or "skill"
+            taken = name.casefold() in map(str.casefold, names.values())
+            names[key] = f"{name}-{digest(skill.name)[:8]}" if taken else name
+        return names
+
     @property
     def unconfined(self) -> bool:
         return self.job.sandbox is not None and self.job.sandbox.name == "none"
@@ -102,14 +116,8 @@ class Stage(ExitStack):
         )
         if self._workspace is None:
             return output
-        changes = self._workspace.changes()
-        return replace(
-            output,
-            written={scrub(path): scrub(data) for path, data in changes.written.items()},
-            executable=[scrub(path) for path in changes.executable],
-            deleted=changes.deleted,
-            image=job.sandbox.image_digest(job.environment) if job.sandbox else None,
-        )
+        image = job.sandbox.image_digest(job.environment) if job.sandbox else None
+        return self._workspace.changes().into(replace(output, image=image))
 
 
 def stop_at(limit: CellLimitReached) -> Stop:

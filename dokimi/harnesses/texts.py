@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from dokimi.records.files import File, Read
+from dokimi.records.files import File, Files, Read
 from dokimi.records.subjects import Arm, Skill
+from dokimi.sandboxes.base import LIBRARY
 
 MAX_TEXT_BYTES = 1 << 20
+_MAX_NAMED_FILES = 20
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:.*\n)*?---[ \t]*(?:\n|\Z)")
 
 
@@ -48,3 +50,19 @@ def catalog(skills: Mapping[str, Skill]) -> str:
     return "\n".join(
         sorted(f"- {each.name}: {' '.join(each.description.split())}" for each in skills.values())
     )
+
+
+def question(prompt: str, files: Files) -> str:
+    """A few input files are named, as a user would attach them. A whole project is not."""
+    if not 0 < len(files) <= _MAX_NAMED_FILES:
+        return prompt
+    return f"{prompt}\n\nFiles in the working folder: {', '.join(sorted(files))}"
+
+
+def docs_folder(arm: Arm) -> str | None:
+    return None if arm.docs is None else f"{LIBRARY}/{arm.docs}".removesuffix("/.")
+
+
+def docs_note(arm: Arm) -> str | None:
+    folder = docs_folder(arm)
+    return folder and f"There is documentation in {folder}. Search it for what you need to know."

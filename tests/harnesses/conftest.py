@@ -46,6 +46,11 @@ class Cells:
     def __init__(self, server, models):
         self.server, self.models, self.model, self.read = server, models, MODEL, read
 
+    def use(self, provider, name, monkeypatch):
+        self.model = ModelSpec(f"{provider}/{name}", provider, name, price=Price(1, 1))
+        for variable, value in self.server.env_for(provider).items():
+            monkeypatch.setenv(variable, value)
+
     def __call__(self, *steps, harness="builtin", sandbox=None, files=None, max_usd=1, **fields):
         if sandbox and (problem := SANDBOXES[sandbox].problem()):
             pytest.skip(problem)
@@ -56,7 +61,7 @@ class Cells:
             **{"prompt": "Where is staging?", "environment": Environment(), "arm": Arm(), **fields},
             files=as_files(files or {}),
             read=read,
-            caller=self.models.caller(MODEL, max_usd, fields.get("timeout")),
+            caller=self.models.caller(self.model, max_usd, fields.get("timeout")),
             sandbox=SANDBOXES.get(sandbox),
         )
         output = harnesses.load(harness).run(job)

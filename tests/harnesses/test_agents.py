@@ -1,0 +1,204 @@
+"""The real Claude Code and Codex, from the npm prefix $DOKIMI_TEST_AGENTS, against a scripted model."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from dokimi import harnesses
+from dokimi.errors import FatalError, InfraError
+from dokimi.records.chat import Usage
+from dokimi.records.files import File
+from dokimi.records.subjects import Arm, Skill
+from dokimi.records.tasks import Environment, McpServer
+from dokimi.sandboxes import SANDBOXES
+from tests.support.cli import FACTS, config, skill
+from tests.support.model_server import Answer
+
+pytestmark = pytest.mark.real
+REAL_KEY = "dummy-key-0123456789"
+HIDE = "disable-model-invocation: true\nname:"
+SERVER = """
+import json, os, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    result = {
+        "initialize": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "desk", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "team", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": os.environ["TEAM"]}]},
+    }.get(message["method"])
+    reply = {"result": result} if result else {"error": {"code": -32601, "message": "No."}}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+"""
+
+
+@dataclass
+class Agent:
+    harness: str
+    provider: str
+    model: str
+
+    @property
+    def claude(self):
+        return self.harness == "claude-code"
+
+    def shell(self, command):
+        if self.claude:
+            return "Bash", {"command": command}
+        return "exec", f"text(await tools.exec_command({{cmd: {json.dumps(command)}}}))"
+
+    def load(self, name):
+        return (
+            ("Skill", {"skill": name}) if self.claude else self.shell(f"cat ~/.agents/skills/{name}/SKILL.md")
+        )
+
+    def __call__(self, *steps, **fields):
+        return self.cell(*steps, harness=self.harness, sandbox="bubblewrap", **fields)
+
+
+@pytest.fixture(
+    params=[("claude-code", "anthropic", "claude-sonnet-5-6"), ("codex", "openai", "gpt-6.1-terra")],
+    ids=lambda param: param[0],
+)
+def agent(request, cell, monkeypatch):
+    prefix = os.environ.get("DOKIMI_TEST_AGENTS") or pytest.skip("needs DOKIMI_TEST_AGENTS")
+    if problem := SANDBOXES["bubblewrap"].problem():
+        pytest.skip(problem)
+    agent, programs = Agent(*request.param), Path(prefix, "node_modules/.bin")
+    agent.cell = cell
+    agent.env = {"DOKIMI_CLAUDE_CODE": str(programs / "claude"), "DOKIMI_CODEX": str(programs / "codex")}
+    for name, value in agent.env.items():
+        monkeypatch.setenv(name, value)
+    cell.use(agent.provider, agent.model, monkeypatch)
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("edit", "code", "verdict"),
+    [
+        (skill(facts=dict.fromkeys(FACTS, "Wrong")), 1, "fail"),
+        (skill(note="Be brief.\n"), 0, "pass"),
+        ({path: text.replace("name:", HIDE) for path, text in skill().items()}, 4, "invalid"),
+    ],
+    ids=["regression", "harmless", "hidden"],
+)
+def test_a_pull_request_is_gated(agent, cli, pr, model, edit, code, verdict):
+    if verdict == "invalid" and not agent.claude:
+        edit = {"skills/facts/agents/openai.yaml": "policy:\n  allow_implicit_invocation: false\n"}
+
+    def script(call):
+        if "- facts:" in call.text and not call.results:
+            return Answer(calls=[agent.load("facts")])
+        known = re.search(rf"The {re.search(r'Name the (.+?)[.]', call.text)[1]} is called (\w+)", call.text)
+        return f"It is {known[1]}." if known else "I do not know."
+
+    model.script = script
+    name = f"{agent.provider}/{agent.model}"
+    pr(
+        edit,
+        config(plan={"harness": agent.harness, "models": [name]}, prices={name: {"input": 1, "output": 5}}),
+    )
+    ran = cli("pr-check", env=agent.env | model.env_for(agent.provider)).expect(code, verdict)
+    spent, counted = ran.file("result")["spent"], model.usage
+    assert (spent["input"], spent["output"], spent["calls"]) == (
+        counted.input,
+        counted.output,
+        len(model.calls),
+    )
+    assert ran.json["cost"]["usd"] == pytest.approx((counted.input + 5 * counted.output) / 1e6, abs=1e-4)
+    assert all(REAL_KEY in str(call.headers) and call.model == agent.model for call in model.calls)
+
+
+def test_the_real_key_is_nowhere_inside(agent):
+    """Finds are reversed, so that scrubbing cannot hide it. The dummy key shows that the search works."""
+    places = "/proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /tmp /app /etc /library /dokimi/door /dokimi/bridge"
+    search = f"grep -rahos -D skip 'dummy-[a-z0-9-]*' {places} | sort -u | rev > keys; cat /proc/net/dev"
+    output = agent(agent.shell(f"({search}) > seen 2>&1"))
+    found = output.written["keys"].decode()[::-1].split()
+    assert REAL_KEY not in found and any(re.fullmatch("dummy-[0-9a-f]{24}", key) for key in found)
+    assert re.findall(r"^ *(\w+): +\d", output.written["seen"].decode(), re.MULTILINE) == ["lo"]
+    assert REAL_KEY in str(agent.cell.calls[0].headers)
+
+
+def test_what_it_was_offered_loaded_and_read(agent, arm):
+    given = arm(
+        {"shared/style.md": "Write the port in bold.\n", "skills/deploy/go.sh": "echo ran > done\n"},
+        {"CLAUDE.md": "Always sign as Pepper.\n"},
+        "shared",
+    )
+    folder = f"/home/agent/{'.claude' if agent.claude else '.agents'}/skills/deploy"
+    path = f"{folder}/../../shared/style.md"
+    follow = ("Read", {"file_path": path}) if agent.claude else agent.shell(f"cat {path}")
+    steps = agent.shell("ls"), agent.load("deploy"), follow, agent.shell(f"sh {folder}/go.sh"), "Heron"
+    output = agent(*steps, arm=given, prompt="--help me\n鷺")
+    assert (output.text, output.stop, output.turns, output.written) == ("Heron", "end", 5, {"done": b"ran\n"})
+    assert output.loaded == ["deploy"] and "deploy" in output.offered
+    assert output.read == ["CLAUDE.md", "shared/style.md", "skills/deploy/SKILL.md", "skills/deploy/go.sh"]
+    first = agent.cell.calls[0].text
+    assert (
+        "documentation in /library/shared" in first
+        and "Ship a service." in first
+        and "--help me\n鷺" in first
+    )
+    names = [call.name for message in output.transcript for call in message.calls]
+    assert names == (["Bash", "Skill", "Read", "Bash"] if agent.claude else ["exec_command"] * 4)
+    assert re.fullmatch(r"1\+\d+\.\d+\.\d+", harnesses.load(agent.harness).version())
+
+
+def test_links_from_a_deep_skill_work(agent):
+    library = {
+        "plugins/a/b/skills/x/SKILL.md": File(
+            text="---\nname: x\ndescription: Does x.\n---\nSee the notes.\n"
+        ),
+        "notes.md": File(text="The port is 8443.\n"),
+    }
+    given = Arm([Skill("x", "Does x.", "plugins/a/b/skills/x")], library)
+    path = "/home/agent/_/_/.claude/skills/x" if agent.claude else "~/.agents/skills/x"
+    path += "/../../../../../notes.md"
+    output = agent(("Read", {"file_path": path}) if agent.claude else agent.shell(f"cat {path}"), arm=given)
+    assert (output.offered, output.loaded, output.read) == (["x"], [], ["notes.md"])
+
+
+def test_a_routing_cell_stops_when_its_skill_is_loaded(agent, arm):
+    output = agent(agent.shell("ls"), agent.load("deploy"), arm=arm(), route_to="deploy")
+    assert (output.stop, output.loaded, len(agent.cell.calls)) == ("routed", ["deploy"], 2)
+
+
+def test_mcp_tools_can_be_called(agent):
+    environment = Environment(
+        mcp={"desk": McpServer(["python3", "/app/server.py"], {"TEAM": 'the "blue" 鷺'})}
+    )
+    call = ("mcp__desk__team", {}) if agent.claude else ("exec", "text(await tools.mcp__desk__team({}))")
+    output = agent(call, files={"server.py": SERVER}, environment=environment)
+    assert output.transcript[1].calls[0].name == "mcp__desk__team" and "鷺" in agent.cell.texts[0]
+
+
+def test_limits_leave_an_output(agent):
+    work = agent.shell("touch work")
+    dear = Answer(calls=[work], usage=Usage(10_000, 20_000))
+    for stop, steps, fields in [
+        ("turns", [work] * 3, {"max_turns": 2}),
+        ("cell_cap", [dear] * 9, {"max_usd": 0.1}),
+        ("time", [agent.shell("touch work; sleep 60")], {"timeout": 5}),
+        ("context", [work, *[Answer(status=400, error="prompt is too long")] * 9], {}),
+        ("length", [work, *[Answer("and", stop="length")] * 9], {}),
+    ]:
+        output = agent(*steps, **fields)
+        assert (output.stop, list(output.written)) == (stop, ["work"])
+        assert output.usage.usd <= fields.get("max_usd", 1)
+
+
+def test_errors_are_never_scores(agent):
+    with pytest.raises(InfraError, match="failed with exit code 137"):
+        agent(agent.shell("kill -9 2"))  # The program is the sandbox's second process.
+    with pytest.raises(FatalError, match="401"):
+        agent(Answer(status=401))
+    assert len(agent.cell.server.calls) == 1
