@@ -1,0 +1,1 @@
+"""The results server, and its client. Only `web` needs the `server` dependency group."""

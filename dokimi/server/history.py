@@ -1,0 +1,88 @@
+"""A branch's uploaded runs, as the history of each subject that they measured."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from dokimi.records.history import Cause, History, Point
+from dokimi.records.server import Upload
+from dokimi.server.database import Connection
+
+Causes = dict[Cause, str]
+"""What a score depends on, each as a hash or a version."""
+_NEWEST = 200
+_points, _causes = msgspec.json.Decoder(Point), msgspec.json.Decoder(Causes)
+
+
+def points_of(upload: Upload) -> Iterator[tuple[str, Point, Causes]]:
+    """Only a commit that was measured soundly and to the end makes history."""
+    plan, result = upload.plan, upload.result
+    if not plan.revision.head or result.status != "complete":
+        return
+    planned = {subject.id: subject for subject in plan.subjects}
+    scores: dict[tuple[str, str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for cell in result.cells:
+        if cell.arm == "candidate" and cell.score is not None:
+            scores[cell.subject, cell.block, cell.model][cell.task].append(cell.score)
+    for ruled in upload.ruling.subjects:
+        if ruled.verdict == "invalid" or (subject := planned.get(ruled.id)) is None:
+            continue
+        causes: Causes = {
+            "skill": subject.skill_sha,
+            "suite": subject.suite_hash,
+            "harness": f"{plan.settings.harness} {result.harness_version}",
+            "grader": result.grader_version,
+        }
+        for each in ruled.measurements:
+            tasks = scores[ruled.id, each.block, each.model]
+            if each.block == "tasks" and tasks and (tally := each.arms.get("candidate")):
+                point = Point(
+                    result.run_id,
+                    result.started,
+                    plan.revision.head,
+                    each.model,
+                    tally.mean,
+                    len(tasks),
+                    tally.cells,
+                    tally.usd,
+                )
+                yield ruled.id, replace(point, lift=each.lift, noise=_noise(list(tasks.values()))), causes
+
+
+def _noise(tasks: list[list[float]]) -> float:
+    spread = sum(
+        sum((x - sum(each) / len(each)) ** 2 for x in each) / max(len(each) - 1, 1) / len(each)
+        for each in tasks
+    )
+    return math.sqrt(spread) / len(tasks)
+
+
+def branches(db: Connection, project: str) -> list[str]:
+    """Those that have a history, the default branch's usual names first."""
+    rows = db.execute(
+        "SELECT branch FROM runs WHERE project = ? AND branch NOT NULL AND id IN (SELECT run FROM points)"
+        " GROUP BY branch ORDER BY branch IN ('main', 'master') DESC, max(started) DESC LIMIT 100",
+        [project],
+    )
+    return [name for (name,) in rows]
+
+
+def histories(db: Connection, project: str, branch: str, only: str | None = None) -> list[History]:
+    rows = db.execute(
+        "SELECT subject, body, causes FROM runs JOIN points ON run = id"
+        " WHERE project = ?1 AND branch = ?2 AND (?3 IS NULL OR subject = ?3) ORDER BY started, id",
+        (project, branch, only),
+    )
+    points: dict[str, list[Point]] = defaultdict(list)
+    last: dict[tuple[str, str], Causes] = {}
+    for subject, body, stored in rows:
+        point, causes = _points.decode(body), _causes.decode(stored)
+        before = last.get((subject, point.model), causes)
+        last[subject, point.model] = causes
+        points[subject].append(
+            replace(point, changed=[each for each in causes if causes[each] != before.get(each)])
+        )
+    return [History(subject, each[-_NEWEST:]) for subject, each in points.items()]

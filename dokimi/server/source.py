@@ -1,0 +1,99 @@
+"""The results server as a source of earlier runs: the preflight, baselines and the shared cells."""
+
+import os
+from typing import TYPE_CHECKING
+
+from dokimi import places
+from dokimi.errors import InputError
+from dokimi.records.earlier import Gathered, Run
+from dokimi.records.server import BaselineQuery, BaselineRuns
+from dokimi.reports.text import count, log
+from dokimi.repository.survey import Survey
+from dokimi.server import addresses
+
+if TYPE_CHECKING:
+    from dokimi.server.client import Client
+
+
+def gather(survey: Survey) -> Gathered | None:
+    """Only a baseline that was asked for, or an upload that is sure to fail, stops the run."""
+    options = survey.options
+    against = options.against if (options.against or "").startswith("server:") else None
+    if not (against or options.share or os.environ.get("DOKIMI_SERVER_URL", "").strip()):
+        return None
+    from dokimi.server.client import Client, ServerError, check_formats
+
+    branch = _branch(against) if against else None
+    runs, notes = None, []
+    try:
+        with Client() as client:
+            project = addresses.project_of(options, lambda: survey.git)
+            try:
+                about = client.about()
+            except ServerError as error:
+                about = None
+                if not against:
+                    return _warned(f"The shared cell store is not used. {error.message}")
+            if about:
+                check_formats(about, client.url)
+                if options.share and about.scope != "write":
+                    log(f"Warning: the upload will fail: {client.url} needs a write token in DOKIMI_TOKEN.")
+            versions = _versions(survey)
+            if against:
+                runs = _baseline(client, BaselineQuery(project, list(versions), branch))
+            if versions and options.mode != "check" and not options.fresh:
+                try:
+                    _pull(survey, client, project, versions)
+                except ServerError as error:
+                    notes = _warned(f"The shared cell store is not used. {error.message}").notes
+    except InputError as error:
+        needed = against or (options.share and not options.allow_share_failure)
+        if needed or error.field not in ("DOKIMI_SERVER_URL", "DOKIMI_TOKEN"):
+            raise
+        return _warned(error.message)
+    return Gathered(against=runs, notes=notes)
+
+
+def _warned(note: str) -> Gathered:
+    log(f"Warning: {note}")
+    return Gathered(notes=[note])
+
+
+def _branch(against: str) -> str | None:
+    if against == "server:baseline":
+        return None
+    if against.startswith("server:branch:"):
+        return addresses.name(against.removeprefix("server:branch:"), "--against")
+    raise InputError(
+        "bad_usage", f"{against} is neither server:baseline nor server:branch:NAME.", "--against"
+    )
+
+
+def _versions(survey: Survey) -> dict[str, list[str]]:
+    """The subjects at stake, each with the versions of it whose cells a run may borrow."""
+    if not survey.compares:
+        return {subject.id: [""] for subject in survey.selected()}
+    return {
+        change.subject.id: ["", survey.approved.sha(change.approved)] if change.approved else [""]
+        for change in survey.affected
+    }
+
+
+def _baseline(client: "Client", query: BaselineQuery) -> list[Run]:
+    from dokimi.server.client import ServerError
+
+    try:
+        return client.ask("baseline", query, BaselineRuns).runs
+    except ServerError as error:
+        if error.status in (401, 403, 404, 405):
+            raise InputError("no_baseline", error.message, "--against") from error
+        raise
+
+
+def _pull(survey: Survey, client: "Client", project: str, versions: dict[str, list[str]]) -> None:
+    from dokimi.scheduler.store import Store
+    from dokimi.server import exchange
+
+    with Store(places.cache_dir(survey.options)) as store:
+        if pulled := exchange.pull(client, project, store, versions):
+            log(f"Took {count(pulled, 'cell')} from the shared store.")

@@ -1,0 +1,1 @@
+"""The server's HTTP side, on Starlette and uvicorn."""

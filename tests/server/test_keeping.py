@@ -1,0 +1,161 @@
+"""What the server keeps: through a crash, under retention and across releases."""
+
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+import pytest
+import requests
+
+from dokimi.errors import InputError
+from dokimi.records.cells import Output
+from dokimi.records.server import BaselineQuery, CellQuery, Pin, SharedCell, SharedCells
+from dokimi.server import cells, history, pins, retention, runs, tokens
+from dokimi.server.database import MIGRATIONS, Database
+from tests.reports.samples import TASKS
+from tests.server.serving import PROJECT, upload
+
+
+def keep(database, *uploads):
+    for each in uploads:
+        runs.keep(database, msgspec.json.encode(each))
+
+
+def kept(database, page=1, **wanted):
+    with database.reading() as db:
+        return [run.run_id for run in runs.page(db, runs.Filter(**wanted), page).runs]
+
+
+def baseline(database, branch=None, subjects=("skill/deploy",)):
+    with database.reading() as db:
+        return [
+            run.result.run_id for run in pins.resolve(db, BaselineQuery(PROJECT, list(subjects), branch)).runs
+        ]
+
+
+def test_no_acknowledged_run_is_lost_to_a_kill_among_32_uploaders(server):
+    acknowledged, statuses, together = {}, set(), threading.Barrier(32)
+    template = msgspec.json.encode(upload("RUN-ID"))
+
+    def send(worker):
+        together.wait()
+        with suppress(requests.RequestException):
+            for turn in range(20):
+                run_id = f"run-{worker}-{turn}"
+                reply = server.ask("POST", "api/v1/runs", template.replace(b"RUN-ID", run_id.encode()))
+                statuses.add(reply.status_code)
+                acknowledged[run_id] = reply.json()["url"]
+                if len(acknowledged) >= 48:
+                    server.process.kill()
+
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(send, range(32)))
+    with server.process:
+        assert server.process.wait() == -9
+    assert statuses == {201}
+    assert 48 <= len(acknowledged) < 32 * 20
+    server.start()
+    listed = [run_id for page in range(1, 14) for run_id in server.listed(page=page)]
+    assert set(acknowledged) <= set(listed)
+    with Database(server.data) as database, database.reading() as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        for run_id in listed:
+            _, report, traces = runs.read(db, runs.slug_of(PROJECT, run_id))
+            assert len(report.result.cells) == len(traces) == 44
+
+
+def test_runs_are_listed_newest_first_by_project_branch_and_page(database):
+    keep(database, *(upload(f"m{n}", age=n + 1, tasks=[]) for n in range(52)))
+    keep(database, upload("topic", "topic"), upload("other", project="acme/other", age=0.5))
+    assert kept(database)[:3] == ["topic", "other", "m0"]
+    assert kept(database, 2, project=PROJECT, branch="main") == ["m50", "m51"]
+    assert kept(database, project="acme/other") == ["other"]
+    assert kept(database, verdict="pass") == kept(database, 3) == []
+
+
+def test_a_branch_gives_the_newest_run_that_has_each_task(database):
+    keep(
+        database,
+        upload("narrow", age=1, tasks=TASKS[:1]),
+        upload("whole", age=2),
+        upload("superseded", age=3),
+        upload("uncommitted", head=None),
+        upload("elsewhere", "topic"),
+    )
+    assert baseline(database, "main") == ["narrow", "whole"]
+    assert baseline(database, "main", ["skill/new"]) == []
+    for branch in (None, "gone"):
+        with pytest.raises(InputError, match="has no"):
+            baseline(database, branch)
+    pins.move(database, Pin(PROJECT, branch="main"))
+    keep(database, upload("merged"))
+    assert baseline(database) == ["merged"]
+    pins.move(database, Pin(PROJECT, run_id="superseded"))
+    assert baseline(database) == ["superseded"]
+
+
+@pytest.mark.parametrize(
+    ("pin", "left"), [({"run_id": "oldest"}, ["oldest"]), ({"branch": "main"}, ["narrow", "whole"]), ({}, [])]
+)
+def test_retention_never_drops_what_a_pin_needs(database, monkeypatch, pin, left):
+    keep(database, upload("narrow", tasks=TASKS[:1]), upload("whole", age=2), upload("oldest", age=3))
+    keep(database, upload("topic", "topic", age=4))
+    pins.move(database, Pin(PROJECT, **pin))
+    assert retention.sweep(database, None, None) == retention.sweep(database, 1, None) == 0
+    retention.sweep(database, None, 1)
+    assert set(kept(database)) == {"narrow", "topic", *left}
+    later = time.time() + 2 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    retention.sweep(database, 1, None)
+    assert kept(database) == left
+
+
+def test_serve_applies_retention_at_its_start(server):
+    for age, run_id in enumerate(("new", "middle", "old")):
+        server.send(upload(run_id, age=age))
+    server.cli("share", "--project", PROJECT, "--pin", "old", env=server.env).expect(0)
+    server.stop()
+    server.start("--keep-runs", "1")
+    assert server.listed() == ["new", "old"]
+
+
+def test_shared_cells_are_the_newest_unexpired_ones_of_one_project(database, monkeypatch):
+    def cell(id, days, version="v1"):
+        return SharedCell(id, "skill/a", version, "m", "key", int(time.time() - days * 86400), Output(id), {})
+
+    def found(project=PROJECT, each=2, known=()):
+        with database.reading() as db:
+            answer = cells.find(db, CellQuery(project, {"skill/a": ["v1"]}, each, list(known)))
+        return [cell.id for cell in answer.cells], answer.more
+
+    sent = [cell("a", 1), cell("b", 2), cell("c", 3), cell("expired", 31), cell("other", 0, "v2")]
+    cells.keep(database, SharedCells(PROJECT, sent * 2))
+    assert found() == (["b", "a"], False)
+    assert found(each=9, known=["a"]) == (["c", "b"], False)
+    assert found("acme/other") == ([], False)
+    monkeypatch.setattr(cells, "_ANSWER_BYTES", 1)
+    assert found() == (["b"], True)
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+def test_the_database_of_every_release_opens(tmp_path, version):
+    """databases/N.sql is a dump made by the release that wrote version N. It is never made again."""
+    with closing(sqlite3.connect(tmp_path / "server.sqlite")) as old:
+        old.executescript((Path(__file__).parent / f"databases/{version}.sql").read_text())
+    with Database(tmp_path) as database, database.reading() as db:
+        assert baseline(database) == ["run-1"]
+        assert runs.read(db, runs.slug_of(PROJECT, "run-1"))[1].ruling.verdict == "fail"
+        assert [each.subject for each in history.histories(db, PROJECT, "main")] == ["skill/deploy"]
+        assert tokens.listed(database)[0].name == "first"
+        keep(database, upload("run-2"))
+
+
+def test_a_newer_database_is_left_alone(database):
+    with database.writing() as db:
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS) + 1}")
+    with pytest.raises(InputError, match="newer dokimi"):
+        Database(database.path.parent)
