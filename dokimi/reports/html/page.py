@@ -2,30 +2,64 @@
 
 import base64
 import hashlib
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from dokimi.reports.html.blocks import render_document
-from dokimi.reports.text import visible
+from dokimi.reports.text import count, percent, signed, usd, visible
+from dokimi.reports.view import label, tone
 
 _HERE = Path(__file__).parent
 
 
+class Frame(NamedTuple):
+    """What a page has around it when the server shows it."""
+
+    root: str
+    """The path of the server's first page."""
+    scope: str | None
+    """What the viewer may do."""
+    viewer: str
+    """The name of the token that signed in."""
+    project: str
+    tab: str
+
+
 def render_page(
-    template: str, styles: Sequence[str] = (), scripts: Sequence[str] = (), **context: object
+    template: str,
+    styles: Sequence[str] = (),
+    scripts: Sequence[str] = (),
+    frame: Frame | None = None,
+    **context: object,
 ) -> str:
     """Renders a file of templates/ that extends base.html, with base.css and the named files of static/."""
-    style, script = _inline("base.css", *styles), _inline(*scripts)
+    style, script = _inline("base.css", *styles, *["server.css"] * bool(frame)), _inline(*scripts)
+    forms = "'self'" if frame else "'none'"
     policy = (
         f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
+        f"img-src data:; base-uri 'none'; form-action {forms}"
     )
-    return _environment().get_template(template).render(context, style=style, script=script, policy=policy)
+    return render_part(template, style=style, script=script, policy=policy, frame=frame, **context)
+
+
+def render_part(template: str, **context: object) -> str:
+    """Renders a file of templates/ that is no page, such as a badge."""
+    return _environment().get_template(template).render(context)
+
+
+def day(at: int) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(at))
+
+
+def minute(at: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))
 
 
 def embed(data: object) -> Markup:
@@ -45,7 +79,8 @@ def _environment() -> Environment:
         auto_reload=False,
         optimized=False,  # Folding constants takes longer than it saves.
     )
-    environment.filters["document"] = render_document
+    figures = (count, day, label, minute, percent, signed, tone, usd)
+    environment.filters |= {"document": render_document, **{each.__name__: each for each in figures}}
     return environment
 
 

@@ -1,6 +1,5 @@
 """Gathers what report.html shows."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from dokimi.records.verdict import Interval
 from dokimi.reports import evidence, summary
 from dokimi.reports.document import Document, Sentence
 from dokimi.reports.html import grids, transcripts
-from dokimi.reports.html.page import embed, render_page
+from dokimi.reports.html.page import Frame, embed, minute, render_page
 from dokimi.reports.text import count, duration, signed, usd, visible
 from dokimi.reports.view import Report, is_quiet, label, tone
 
@@ -43,7 +42,14 @@ class Section(NamedTuple):
     body: Document
 
 
-def render(report: Report, traces: Iterable[Trace]) -> str:
+def render(
+    report: Report,
+    traces: Iterable[Trace],
+    template: str = "report.html",
+    frame: Frame | None = None,
+    **more: object,
+) -> str:
+    """Another `template` extends report.html, and takes `more`."""
     tables = grids.build(report)
     wanted = {cell.trace for grid in tables for row in grid.rows for cell in row.cells} - {""}
     rows = sorted(
@@ -58,9 +64,10 @@ def render(report: Report, traces: Iterable[Trace]) -> str:
         owned[grid.subject].append(grid)
     data = [{"grids": owned[grids.line(s.id)], "diff": _diff(plans.get(s.id))} for s in sections]
     return render_page(
-        "report.html",
+        template,
         ["report.css"],
         ["dom.js", "compare.js", "report.js"],
+        frame,
         verdict=label(report.headline.verdict),
         tone=tone(report.headline.verdict),
         opening=list(summary.opening(report)),
@@ -71,6 +78,7 @@ def render(report: Report, traces: Iterable[Trace]) -> str:
         closing=list(summary.closing(report)),
         data=embed(data),
         transcripts=embed(transcripts.pack(traces, wanted, first)),
+        **more,
     )
 
 
@@ -96,7 +104,7 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "Model", ", ".join(model.id for model in plan.settings.models)
         yield "Spent", f"{usd(result.spent.usd)} of {usd(plan.settings.max_usd)}"
         yield "Run", f"{count(len(result.cells), 'cell')} in {duration(result.seconds)}"
-        yield "Started", time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(result.started))
+        yield "Started", minute(result.started)
 
 
 def _bars(report: Report) -> Iterator[Bar]:

@@ -1,0 +1,31 @@
+"""Where a subject stands today, as its row of the catalog, its page and its badge all say it."""
+
+from typing import NamedTuple
+
+from dokimi.records.history import History, Point
+from dokimi.records.verdict import Interval
+from dokimi.reports.document import Tone
+
+
+class Standing(NamedTuple):
+    history: History
+    latest: Point | None
+    """Of several models in the newest record, the one that it helps least."""
+    tone: Tone
+    word: str
+
+
+def lift_tone(lift: Interval | None) -> Tone:
+    """Only an interval that is clear of zero shows anything."""
+    return "good" if lift and lift.low > 0 else "bad" if lift and lift.high < 0 else "quiet"
+
+
+def standing(history: History) -> Standing:
+    newest = [point for point in history.points if point.run_id == history.points[-1].run_id]
+    latest = min(
+        newest, key=lambda point: point.lift.estimate if point.lift else 1 + point.score, default=None
+    )
+    if latest is None or latest.lift is None:
+        return Standing(history, latest, "quiet", "lift not measured")
+    tone = lift_tone(latest.lift)
+    return Standing(history, latest, tone, {"good": "helps", "bad": "hurts"}.get(tone, "no clear lift"))
