@@ -4,6 +4,7 @@ import os
 
 import nox
 
+from dokimi.cli import job
 from dokimi.cli.chain import Chain
 from dokimi.cli.flows import COMMANDS
 from dokimi.cli.isolation import run_isolated
@@ -45,7 +46,10 @@ def _proceed(session: nox.Session, command: str) -> None:
 
 def _register(command: str) -> None:
     def session(session: nox.Session) -> None:
-        _proceed(session, command)
+        if os.environ.get(job.VARIABLE):
+            job.Job.load().step(command)
+        else:
+            _proceed(session, command)
 
     session.__doc__ = COMMANDS[command]
     # The verb's environment is dokimi's to build, so that verbs with the same dependencies share one.

@@ -8,3 +8,4 @@ _above = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(_above.parent if (_above / "cli").is_dir() else _above))
 
 from dokimi.sessions import *  # noqa: E402, F403
+from dokimi.sessions.action import *  # noqa: E402, F403

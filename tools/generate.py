@@ -1,4 +1,4 @@
-"""Writes the JSON Schemas and the reference pages from the declarations that the code itself uses."""
+"""Writes the JSON Schemas, the reference pages and the workflows from the code's own declarations."""
 
 import json
 from importlib import import_module
@@ -9,27 +9,38 @@ import msgspec
 from dokimi.cli.flows import COMMANDS, FLOWS, options_of
 from dokimi.options import OPTIONS, flag
 from dokimi.verbs import VERBS
+from tools import workflows
 
 ROOT = Path(__file__).resolve().parents[1]
 SCHEMAS = {
-    "dokimi_config.v1": ("config.Config", "config.yaml"),
-    "policy.v1": ("config.Policy", "policy.yaml"),
-    "suite.v1": ("suite.SuiteFile", "evals.yaml"),
-    "repo_manifest.v1": ("suite.RepoManifest", "repo.yaml"),
-    "plan.v1": ("plan.Plan", "plan.json"),
-    "result.v1": ("result.Result", "result.json"),
-    "trace.v1": ("cells.Trace", "a line of traces.jsonl"),
-    "comparison.v1": ("verdict.Comparison", "comparison.json"),
-    "verdict.v1": ("verdict.Ruling", "verdict.json"),
-    "error.v1": ("base.Problem", "error.json"),
-    "cli_output.v1": ("output.CliOutput", "standard output with `--json`"),
+    "dokimi_config.v1": ("records.config.Config", "config.yaml"),
+    "policy.v1": ("records.config.Policy", "policy.yaml"),
+    "suite.v1": ("records.suite.SuiteFile", "evals.yaml"),
+    "repo_manifest.v1": ("records.suite.RepoManifest", "repo.yaml"),
+    "plan.v1": ("records.plan.Plan", "plan.json"),
+    "result.v1": ("records.result.Result", "result.json"),
+    "trace.v1": ("records.cells.Trace", "a line of traces.jsonl"),
+    "comparison.v1": ("records.verdict.Comparison", "comparison.json"),
+    "verdict.v1": ("records.verdict.Ruling", "verdict.json"),
+    "fetched.v1": ("records.earlier.Fetched", "fetched.json"),
+    "advance.v1": ("records.baseline.Advance", "advance.json"),
+    "baseline.v1": ("records.baseline.BaselineRecord", "a record on the baseline branch"),
+    "baseline_index.v1": ("records.baseline.Index", "index.json on the baseline branch"),
+    "history.v1": ("records.history.Histories", "history.json"),
+    "cache.v1": ("records.ledger.CacheListing", "cache.json"),
+    "assessment.v1": ("assess.records.Assessment", "assessment.json"),
+    "spend.v1": ("github.ledger.Ledger", "the spend artifact of a GitHub job"),
+    "upload.v1": ("records.server.Upload", "what `share` sends"),
+    "shared_cells.v1": ("records.server.SharedCells", "what a server sends of its cell store"),
+    "error.v1": ("records.base.Problem", "error.json"),
+    "cli_output.v1": ("records.output.CliOutput", "standard output with `--json`"),
 }
-"""Each format, its record in dokimi.records, and where it is found."""
+"""Each format, its record, and where it is found."""
 
 
 def _schema(record: str) -> str:
-    module, name = record.split(".")
-    kind = getattr(import_module(f"dokimi.records.{module}"), name)
+    module, name = record.rsplit(".", 1)
+    kind = getattr(import_module(f"dokimi.{module}"), name)
     schema = msgspec.json.schema(kind, schema_hook=lambda _: {"description": "Any JSON value."})
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=1) + "\n"
 
@@ -72,7 +83,7 @@ def _reference() -> str:
 
 def generated() -> dict[str, str]:
     schemas = {f"schemas/{name}.json": _schema(record) for name, (record, _) in SCHEMAS.items()}
-    return {**schemas, "docs/reference.md": _reference()}
+    return {**schemas, "docs/reference.md": _reference(), **workflows.generated()}
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """Turns arguments into `Options`, the same way behind every front door."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from dokimi import __version__
 from dokimi.cli.flows import COMMANDS, FLOWS, options_of
 from dokimi.errors import InputError
-from dokimi.options import OPTIONS, Options, flag
+from dokimi.options import OPTIONS, Options, flag, words
 from dokimi.verbs import VERBS
 
 
@@ -29,13 +29,35 @@ def _checked(name: str) -> Callable[[str], object]:
 def parse(command: str, arguments: Sequence[str]) -> Options:
     if command not in COMMANDS:
         raise InputError("bad_usage", f"There is no command {command!r}. Choose from {', '.join(COMMANDS)}.")
+    return _parse(command, options_of(command), arguments)
+
+
+def parse_inputs(inputs: Mapping[str, str]) -> Options:
+    """The action's inputs, which carry the names of the flags. An empty one is not given."""
+    arguments: list[str] = []
+    for name, option in OPTIONS.items():
+        if not (value := inputs.get(flag(name).removeprefix("--"), "")):
+            continue
+        if option.shape == "switch" and value not in ("true", "false"):
+            raise InputError("bad_usage", f"{flag(name)} is true or false, not {value!r}.", flag(name))
+        if option.shape == "switch":
+            arguments += words(name, value == "true")
+        elif name == "target":
+            arguments += value.split(maxsplit=1)
+        else:
+            parts = value.splitlines() if option.shape == "list" else [value]
+            arguments += [f"{flag(name)}={part}" for part in parts if part.strip()]
+    return _parse("pr-check", list(OPTIONS), arguments)
+
+
+def _parse(command: str, names: Sequence[str], arguments: Sequence[str]) -> Options:
     parser = _Parser(
         prog=f"dokimi {command}",
         description=COMMANDS[command],
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
-    for name in options_of(command):
+    for name in names:
         option = OPTIONS[name]
         if name == "target":
             parser.add_argument(name, nargs="*", metavar=option.metavar, help=option.help)

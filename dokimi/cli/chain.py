@@ -8,7 +8,7 @@ from dokimi.cli.arguments import parse
 from dokimi.cli.flows import FLOWS
 from dokimi.errors import DokimiError, worst
 from dokimi.options import Options
-from dokimi.records.output import CliOutput, ErrorOutput, failed
+from dokimi.records.output import CliOutput, ErrorOutput, completed, failed
 from dokimi.reports.text import log
 from dokimi.verbs import VERBS
 
@@ -27,26 +27,33 @@ class Step:
 Execute = Callable[[Step], CliOutput]
 
 
+def flow_verbs(flow: str, options: Options) -> list[str]:
+    """Without those whose switch is off."""
+    switches = {verb: VERBS[verb].when for verb in FLOWS[flow].verbs}
+    return [verb for verb, when in switches.items() if not when or getattr(options, when)]
+
+
 class Chain:
-    def __init__(self, command: str, arguments: Sequence[str]) -> None:
+    def __init__(self, command: str, arguments: Sequence[str] | Options, verbs: Sequence[str] = ()) -> None:
+        """The action gives the options ready made, with the verbs that its job takes of the flow."""
         self._command = command
         self._outputs: list[CliOutput] = []
-        self._waiting: list[str] = []
+        self._waiting = list(verbs)
+        if isinstance(arguments, Options):
+            self.options = arguments
+            return
         try:
-            self._options = parse(command, arguments)
+            self.options = parse(command, arguments)
         except DokimiError as error:
-            self._options = Options(json="--json" in arguments)
+            self.options = Options(json="--json" in arguments)
             self._outputs.append(failed(error))
             return
-        if command == "run" and self._options.subject and not self._options.flow:
+        if command == "run" and self.options.subject and not self.options.flow:
             command = "measure"
         self._waiting = [command]
         if command in FLOWS:
-            self._options = replace(self._options, flow=command)
-            switches = {verb: VERBS[verb].when for verb in FLOWS[command].verbs}
-            self._waiting = [
-                verb for verb, when in switches.items() if not when or getattr(self._options, when)
-            ]
+            self.options = replace(self.options, flow=command)
+            self._waiting = flow_verbs(command, self.options)
 
     @property
     def next_verb(self) -> str | None:
@@ -55,20 +62,23 @@ class Chain:
     def advance(self, execute: Execute) -> None:
         """Runs the next verb."""
         verb = self._waiting.pop(0)
-        step = Step(verb, self._options, speaks=not self._waiting and not self._options.json)
+        last = self._waiting in ([], ["publish"])
+        step = Step(verb, self.options, speaks=last and not self.options.json)
         if refused := next((each for each in self._outputs if each["status"] == "error"), None):
             step = replace(step, refusal=refused["error"], refusal_code=refused["exit_code"])
         try:
             output = execute(step)
         except DokimiError as error:
             output = failed(error)
+        self.add(output)
+
+    def add(self, output: CliOutput) -> None:
         self._outputs.append(output)
         if output["status"] == "error":
-            self._waiting = [name for name in self._waiting if VERBS[name].always]
+            self._waiting = [name for name in self._waiting if VERBS[name].always or name == "publish"]
 
-    def finish(self) -> int:
-        """Prints what is left to print, and gives the exit code."""
-        output = self._outputs[-1].copy()
+    def output(self) -> CliOutput:
+        output = (self._outputs[-1] if self._outputs else completed()).copy()
         output["command"] = self._command
         output["exit_code"] = int(worst(each["exit_code"] for each in self._outputs))
         output["artifacts"] = {key: path for each in self._outputs for key, path in each["artifacts"].items()}
@@ -77,8 +87,14 @@ class Chain:
             output["status"], output["error"] = "error", refused["error"]
             if refused["exit_code"] == output["exit_code"]:
                 output["verdict"] = refused["verdict"]
-            log(f"dokimi: {refused['error']['code']}: {refused['error']['message']}")
-        if self._options.json:
+        return output
+
+    def finish(self) -> int:
+        """Prints what is left to print, and gives the exit code."""
+        output = self.output()
+        if output["status"] == "error" and output["error"]:
+            log(f"dokimi: {output['error']['code']}: {output['error']['message']}")
+        if self.options.json:
             # The runner of GitHub Actions obeys ##[command] anywhere in a line.
             print(json.dumps(output).replace("##[", "#\\u0023["), flush=True)
         return output["exit_code"]

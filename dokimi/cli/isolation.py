@@ -67,15 +67,25 @@ def needs_of(step: Step) -> Needs:
     return Needs(sorted(groups), providers.secrets(names, os.environ))
 
 
-def run_isolated(step: Step) -> CliOutput:
-    """Runs a verb in its own environment. `-I` keeps the repository's modules off its path."""
+def session_of(step: Step) -> tuple[Path, dict[str, str]]:
+    """The verb's Python, which is built if need be, and its variables."""
     needs = needs_of(step)
     public = _variables(_PUBLIC)
     env = public | needs.secrets
     if VERBS[step.verb].secrets != "models":
         env["DOKIMI_PROVIDERS"] = ",".join(providers.available(os.environ))
     try:
-        python = python_for(needs.groups, public | _variables(_INSTALLER))
+        return python_for(needs.groups, public | _variables(_INSTALLER)), env
+    except OSError as error:
+        raise InfraError(
+            "os_error", f"Could not build the {step.verb} verb's environment: {error}"
+        ) from error
+
+
+def run_isolated(step: Step) -> CliOutput:
+    """Runs a verb in its own environment. `-I` keeps the repository's modules off its path."""
+    python, env = session_of(step)
+    try:
         with tempfile.NamedTemporaryFile(prefix="dokimi-step-") as exchange:
             Path(exchange.name).write_bytes(pickle.dumps(step))
             command = [str(python), "-I", "-m", "dokimi.cli.step", exchange.name, str(os.getpid())]

@@ -1,0 +1,90 @@
+"""One use of the action. Each verb is a step of the job, so the chain waits in a file between them."""
+
+import os
+import pickle
+import subprocess
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import Self
+
+from dokimi.cli.chain import Chain, Step
+from dokimi.cli.flows import FLOWS
+from dokimi.cli.isolation import run_isolated, session_of, wait
+from dokimi.errors import DokimiError
+from dokimi.github import runner
+from dokimi.options import Options
+from dokimi.records.output import CliOutput
+from dokimi.reports.text import log
+from dokimi.verbs import VERBS
+
+VARIABLE = "DOKIMI_JOB"
+"""Set for the action's own steps."""
+
+_NOT_FOR_JOBS = ("assess", "serve")
+
+
+def steps() -> list[str]:
+    """The verbs that the action has a step for, in an order that agrees with every flow."""
+    verbs = [verb for verb in VERBS if verb not in _NOT_FOR_JOBS]
+    before: dict[str, list[str]] = {verb: [] for verb in verbs}
+    for flow in FLOWS.values():
+        for earlier, later in zip(flow.verbs, flow.verbs[1:], strict=False):
+            before[later].append(earlier)
+    before["publish"] = [verb for verb in verbs if verb != "publish"]
+    return list(TopologicalSorter(before).static_order())
+
+
+@dataclass
+class Job:
+    chain: Chain
+    artifact: str = ""
+    environment: str = ""
+    branch: str = ""
+    can_run: bool = False
+    """A model job in this workflow run could reach its keys."""
+    may_have_spent: bool = False
+
+    @classmethod
+    def load(cls) -> Self:
+        job: Self = pickle.loads((runner.folder() / "job").read_bytes())
+        return job
+
+    def save(self) -> None:
+        (runner.folder() / "job").write_bytes(pickle.dumps(self))
+
+    def step(self, verb: str) -> None:
+        """It never fails: the job's last step gives the exit code of them all."""
+        if self.chain.next_verb == verb:
+            _enter()
+            os.environ.update(runner.google_sign_in(os.environ), DOKIMI_BRANCH=self.branch)
+            self.chain.advance(self._execute)
+            self.save()
+        else:
+            log(f"{verb} is skipped after an earlier error.")
+
+    def _execute(self, step: Step) -> CliOutput:
+        if VERBS[step.verb].secrets != "models":
+            return run_isolated(step)
+        session_of(step)  # A missing key or a failed install spends nothing.
+        self.may_have_spent = True
+        self.save()
+        return run_isolated(step)
+
+
+def _enter() -> None:
+    """Environments and cells are the job's own, since an earlier job here may have been anyone's."""
+    os.chdir(os.environ["GITHUB_WORKSPACE"])
+    os.environ["CI"] = "true"
+    for name, folder in (("DOKIMI_ENV_DIR", "envs"), ("DOKIMI_CACHE_DIR", "cells")):
+        os.environ[name] = os.environ.get(name) or str(runner.folder() / folder)
+
+
+def run_own_step(name: str) -> int:
+    """Runs a step of `dokimi.cli.action` in the free environment, with the secrets of `fetch`."""
+    _enter()
+    try:
+        python, env = session_of(Step("publish", Options(), speaks=False))
+    except DokimiError as error:
+        log(f"dokimi: {error.code}: {error.message}")
+        return error.exit_code
+    return wait(subprocess.Popen([str(python), "-I", "-m", "dokimi.cli.action", name], env=env))

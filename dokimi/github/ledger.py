@@ -1,0 +1,60 @@
+"""spend.v1: what runs on GitHub have spent, as the artifacts dokimi-reserved and dokimi-spent hold it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from dokimi.github import runner
+from dokimi.records.base import Document, Record
+
+FILE = "spend.json"
+
+
+class Entry(Record):
+    """One attempt of one workflow run."""
+
+    run: int
+    attempt: int
+    at: int
+    """Seconds since 1970."""
+    flow: str
+    pr: int | None = None
+    usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    """None until it is known. The run then counts at its full cap."""
+
+
+class Ledger(Document, tag="spend.v1"):
+    own: Entry
+    earlier: list[Entry] = []
+    as_of: int = 0
+    """`earlier` covers every artifact that there was at this time, so the next run need not read those."""
+
+
+def merged(entries: Iterable[Entry]) -> dict[tuple[int, int], Entry]:
+    """A known amount replaces a reservation, and of two known amounts the larger stands."""
+    ranked = sorted(entries, key=lambda each: -1 if each.usd is None else each.usd)
+    return {(each.run, each.attempt): each for each in ranked}
+
+
+def path() -> Path:
+    return runner.folder() / FILE
+
+
+def keep(ledger: Ledger) -> None:
+    path().write_bytes(msgspec.json.encode(ledger))
+
+
+def kept() -> Ledger | None:
+    """This job's ledger, which the action starts before `fetch`."""
+    try:
+        return msgspec.json.decode(path().read_bytes(), type=Ledger)
+    except (KeyError, FileNotFoundError):
+        return None
+
+
+def settle(usd: float) -> None:
+    if ledger := kept():
+        keep(replace(ledger, own=replace(ledger.own, usd=usd)))

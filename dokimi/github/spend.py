@@ -1,0 +1,116 @@
+"""What this month and this pull request have cost so far.
+
+A job uploads a reservation before it may spend, and its ledger afterwards. Each ledger carries all that its
+job knew, so a run reads the newest one and the few artifacts since, however busy the month has been.
+"""
+
+import os
+import posixpath
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+
+from dokimi.errors import InputError
+from dokimi.github import ledger, names
+from dokimi.github.api import Refused
+from dokimi.github.artifacts import Artifacts, Doubt
+from dokimi.github.event import Workflow
+from dokimi.github.ledger import Entry, Ledger
+from dokimi.github.shapes import Artifact, Job, WorkflowRun
+from dokimi.planning.settings import configured_cap
+from dokimi.records.config import Config
+
+_MEMORY = 180 * 24 * 3600
+"""Seconds for which an entry is carried."""
+_SLACK = 120
+"""Seconds that an artifact may take to be listed."""
+_RECENT_RUNS = 100
+
+
+def totals(workflow: Workflow, artifacts: Artifacts, config: Config) -> tuple[float, float]:
+    """The pull request's spend and the month's, without this run's."""
+    mine, now = ledger.kept(), int(time.time())
+    if mine is None:
+        if config.budget.month_max_usd is None and config.budget.pr_total_max_usd is None:
+            return 0, 0
+        message = "Only dokimi's root action records spend, which the config's PR and month caps need."
+        raise InputError("uncounted_spend", f"{message} Run this flow through it.")
+    month = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0).timestamp()
+    known = ledger.merged(_uploaded(artifacts, now))
+    known |= ledger.merged(_run_again(workflow, known, mine.own))
+    known.pop((mine.own.run, mine.own.attempt), None)
+    entries = [each for each in known.values() if each.at >= (now - _MEMORY if each.pr else month)]
+    ledger.keep(Ledger(mine.own, entries, now))
+
+    def cost(entry: Entry) -> float:
+        return (configured_cap(config, entry.flow) or 0) if entry.usd is None else entry.usd
+
+    return (
+        sum(cost(each) for each in entries if each.pr and each.pr == mine.own.pr),
+        sum(cost(each) for each in entries if each.at >= month),
+    )
+
+
+def _uploaded(artifacts: Artifacts, now: int) -> Iterator[Entry]:
+    covered = now - _MEMORY
+    settled: dict[int, datetime] = {}
+    for run_id, artifact in artifacts.named(names.SPENT):
+        if artifact.created_at.timestamp() < covered:
+            break
+        with suppress(Doubt):
+            found = _ledger(artifacts, run_id, artifact)
+            yield found.own
+            settled.setdefault(run_id, artifact.created_at)
+            if found.as_of - _SLACK > covered:
+                # Any run may speak for itself. Only one whose workflow we trust may speak for others.
+                artifacts.vouch(run_id)
+                yield from found.earlier
+                covered = min(found.as_of, now) - _SLACK
+    for run_id, artifact in artifacts.named(names.RESERVED):
+        if (at := int(artifact.created_at.timestamp())) < covered:
+            break
+        if run_id not in settled or settled[run_id] < artifact.created_at:
+            try:
+                yield _ledger(artifacts, run_id, artifact).own
+            except Doubt:
+                yield Entry(run_id, 1, at, "pr-check")
+
+
+def _ledger(artifacts: Artifacts, run_id: int, artifact: Artifact) -> Ledger:
+    found = artifacts.open(artifact).read(ledger.FILE, Ledger)
+    if found.own.run != run_id:
+        raise Doubt("it speaks of another run")
+    return found
+
+
+def _run_again(workflow: Workflow, known: dict[tuple[int, int], Entry], own: Entry) -> Iterator[Entry]:
+    """Running a workflow again deletes its artifacts, so there the list of jobs says what may have spent."""
+    latest = {own.run: own}
+    for path in sorted(workflow.paths):
+        for run in _recent_runs(workflow, path):
+            pr = run.pull_requests[0].number if run.pull_requests and run.event == "pull_request" else None
+            flow = {"push": "record", "schedule": "revalidate"}.get(run.event, "pr-check")
+            guess = Entry(run.id, run.run_attempt, int(run.created_at.timestamp()), flow, pr)
+            latest.setdefault(run.id, known.get((run.id, run.run_attempt), guess))
+    model_jobs = {*names.MODEL_JOBS, os.environ.get("GITHUB_JOB")}
+    for last in latest.values():
+        for attempt in range(1, last.attempt):
+            if (last.run, attempt) not in known and last.at > own.at - _MEMORY // 6:
+                jobs = workflow.api.each(f"actions/runs/{last.run}/attempts/{attempt}/jobs", Job, "jobs")
+                began = any(job.steps and job.name.rpartition(" / ")[2] in model_jobs for job in jobs)
+                yield Entry(last.run, attempt, last.at, last.flow, last.pr, None if began else 0)
+
+
+def _recent_runs(workflow: Workflow, path: str) -> list[WorkflowRun]:
+    runs = workflow.api.each(
+        f"actions/workflows/{posixpath.basename(path)}/runs", WorkflowRun, "workflow_runs"
+    )
+    try:
+        recent = list(islice(runs, _RECENT_RUNS))
+    except Refused as error:
+        if error.status != 404:
+            raise
+        return []
+    return [run for run in recent if run.head_repository and run.head_repository.id == run.repository.id]

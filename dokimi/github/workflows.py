@@ -1,0 +1,80 @@
+"""The actions and the workflow files, written from the declarations of verbs, options and providers."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dokimi.github import names
+from dokimi.github.runner import GOOGLE_IDENTITY
+from dokimi.models.providers import GITHUB_IDENTITY, PROVIDERS
+from dokimi.options import OPTIONS, flag
+
+PINS = {
+    "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
+    "upload": "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0",
+    "download": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
+    "uv": "astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1",
+}
+RUNNER = "ubuntu-24.04"
+
+_OPTIONAL = (
+    *("ANTHROPIC_BASE_URL", "ANTHROPIC_SERVICE_ACCOUNT_ID", "ANTHROPIC_WORKSPACE_ID", "OPENAI_BASE_URL"),
+    *("AWS_REGION", "CLOUD_ML_REGION", "OLLAMA_HOST", "DOKIMI_GATEWAY_KEY", *GOOGLE_IDENTITY),
+    *("DOKIMI_SERVER_URL", "DOKIMI_TOKEN"),
+)
+_OF_A_MACHINE = re.compile(r".*(_FILE|_CREDENTIALS|_PROFILE|_AD_TOKEN|_ACCESS_TOKEN)")
+"""Files, and tokens that expire within hours, which no repository keeps."""
+_SECRET = re.compile(r".*_(KEY|KEY_ID|TOKEN|TOKEN_BEDROCK)")
+
+
+class Input(NamedTuple):
+    name: str
+    help: str
+    switch: bool = False
+
+
+def inputs_of(options: Iterable[str]) -> list[Input]:
+    found = []
+    for name in options:
+        option = OPTIONS[name]
+        several = " Separate several with commas." if option.shape == "list" and name != "target" else ""
+        found.append(Input(flag(name).removeprefix("--"), option.help + several, option.shape == "switch"))
+    return found
+
+
+def variables() -> dict[str, list[str]]:
+    """What a model job is given: from the repository's secrets, and from its variables."""
+    needed = {name for provider in PROVIDERS.values() for way in provider.credentials for name in way}
+    given = [
+        name
+        for name in sorted({*needed, *_OPTIONAL} - {*GITHUB_IDENTITY})
+        if not _OF_A_MACHINE.fullmatch(name)
+    ]
+    return {
+        "secrets": [name for name in given if _SECRET.fullmatch(name)],
+        "vars": [name for name in given if not _SECRET.fullmatch(name)],
+    }
+
+
+def render(template: str, **values: object) -> str:
+    """Templates use << >> and <% %>, since braces are the workflows' own."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader("dokimi.github"),
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: str(value).rstrip("\n"),
+    )
+    templates.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
+    templates.globals.update(
+        names=names, pins=PINS, runner=RUNNER, variables=variables(), inputs_of=inputs_of
+    )
+    return templates.get_template(f"{template}.j2").render(values).rstrip("\n") + "\n"

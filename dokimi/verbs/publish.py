@@ -1,0 +1,92 @@
+"""Tells GitHub what the gate decided. It reads only the JSON files, and never decides."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from dokimi.errors import DokimiError, InfraError, InputError, InvalidError
+from dokimi.github import annotations, posts, runner, status
+from dokimi.github.api import Refused
+from dokimi.github.artifacts import MAX_JSON_BYTES
+from dokimi.github.event import Pull, Workflow
+from dokimi.records.base import problem_of
+from dokimi.records.output import ERROR_VERDICTS, CliOutput
+from dokimi.reports.text import log, write
+from dokimi.reports.view import Report
+from dokimi.verbs.context import Context
+from dokimi.verbs.outdir import OutDir
+from dokimi.verbs.outputs import run_output
+from dokimi.verbs.report import gathered
+
+
+def main(context: Context) -> CliOutput:
+    options, workflow = context.options, Workflow(context.options)
+    flow = options.flow or "pr-check"
+    pull = _pull(workflow) if flow == "pr-check" else None
+    try:
+        report = read(context.out)
+        if pull and report.plan:
+            status.require_match(workflow, pull, report.plan)
+    except DokimiError as error:
+        report = Report(error=problem_of(error))
+    text = posts.text_of(workflow, pull, report)
+    runner.append("GITHUB_STEP_SUMMARY", text)
+    for command in annotations.commands(report):
+        write(sys.stderr, command + "\n")
+    if pull:
+        with _if_allowed("the commit status", "statuses"):
+            state = status.status_of(report)
+            status.post(workflow, pull, state)
+            context.say(f"The status of {pull.sha[:12]} is now {state.state}.")
+        if not options.no_comment and not pull.queued_on:
+            with _if_allowed("the comment", "pull-requests", essential=False):
+                posts.comment(workflow, pull, report, text)
+    elif flow in ("record", "revalidate") and workflow.on_default_branch:
+        with _if_allowed("the issue", "issues"):
+            posts.issue(workflow, flow, report, text)
+    return run_output(context.out, report.plan, report.result, ruling=report.ruling)
+
+
+def read(out: OutDir) -> Report:
+    """The files may have come from another job, which may have ended at any point."""
+    files = [out / key for key in ("plan", "result", "verdict", "error")]
+    for path in files:
+        if path.exists() and (not path.is_file() or path.stat().st_size > MAX_JSON_BYTES):
+            raise InvalidError("damaged_file", f"{path.name} is not a file of a size that dokimi writes.")
+    if not any(path.exists() for path in files[2:]):
+        raise InfraError("no_verdict", "The job was rejected, cancelled or lost before it gave a verdict.")
+    try:
+        report = gathered(out)
+        if report.error and report.error.exit_code not in ERROR_VERDICTS:
+            raise ValueError("it has no error's exit code")
+        if report.ruling and report.ruling.exit_code not in range(6):
+            raise ValueError("it has no exit code of dokimi's")
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise InvalidError("damaged_file", f"The verdict or the error is damaged: {error}.") from error
+    return report
+
+
+def _pull(workflow: Workflow) -> Pull | None:
+    try:
+        return workflow.pull
+    except InputError as error:
+        if error.code != "superseded":
+            raise
+        log(f"Nothing is posted. {error.message}")
+        return None
+
+
+@contextmanager
+def _if_allowed(what: str, permission: str, essential: bool = True) -> Iterator[None]:
+    """A fork's run has a token that can only read. The job summary is then all that it leaves."""
+    try:
+        yield
+    except InfraError as error:
+        if isinstance(error, Refused) and error.status == 403:
+            log(f"This token cannot post {what}. That takes `{permission}: write`, which no fork's run has.")
+        elif essential:
+            raise
+        else:
+            log(f"Could not post {what}. {error.message}")

@@ -1,0 +1,105 @@
+"""Writes the actions and the reusable workflows from the declarations that the code itself uses."""
+
+import re
+from pathlib import Path
+
+from dokimi.cli.environments import LOCK
+from dokimi.cli.flows import options_of
+from dokimi.cli.job import steps
+from dokimi.github.outputs import OUTPUTS
+from dokimi.github.workflows import Input, inputs_of, render, variables
+from dokimi.options import OPTIONS
+from dokimi.verbs import VERBS
+
+ROOT = Path(__file__).resolve().parents[1]
+
+DOWNLOAD = Input("download", "The artifact of an earlier job, to go on from.")
+OWN_INPUTS = [
+    Input("only", "Run only these verbs, separated by commas. Default: the flow's, then publish."),
+    Input("skip", "Leave these verbs to another job."),
+    DOWNLOAD,
+    Input(
+        "artifact-name", "The name of the uploaded artifact. `fetch` finds only those with the default name."
+    ),
+    Input("branch", "The branch to record. Default: that of the event."),
+]
+"""The inputs that are no flag, since they concern the job."""
+
+_DESIGN = ("config", "model", "judge", "max_usd", "allow_unsupported", "share", "allow_share_failure")
+_POSTING = ("pr", "head", "no_comment", "status_name")
+_PULL = (*_POSTING, "plan", "waive", "against", *_DESIGN)
+_TRUNK = ("target", "subject", *_DESIGN)
+REUSABLE = {
+    "dokimi-pr": ("pr-check", ("target", *_PULL), "Checks a pull request: evaluate, model-run, publish."),
+    "dokimi-record": ("record", ("accept", *_TRUNK), "Advances the baselines after a merge."),
+    "dokimi-revalidate": ("revalidate", ("nightly", *_TRUNK), "Measures the stalest baselines again."),
+    "dokimi-publish": ("publish", _POSTING, "Publishes what a job of your own has found."),
+    "repo-eval": ("repo-eval", _PULL, "dokimi-pr.yml for the repository's own guidance."),
+}
+_SHOWN = ("verdict", "exit-code", "regressed", "error-classes", "cost-usd", "artifact")
+
+
+def action_inputs() -> list[Input]:
+    taken = {name for verb in steps() for name in options_of(verb)} - {"json"}
+    flags = inputs_of(name for name in OPTIONS if name in taken)
+    of_a_job = {
+        "flow": "The flow to run. Default: pr-check.",
+        "out-dir": "Where verbs read and write their files. Default: dokimi/out in RUNNER_TEMP.",
+        "cache-dir": "The cell store. Default: one that ends with the job.",
+        "head": "With pr: the full SHA of its commit. An event of a pull request names its own.",
+    }
+    return [each._replace(help=of_a_job.get(each.name, each.help)) for each in flags] + OWN_INPUTS
+
+
+def _reusable(name: str) -> str:
+    kind, options, purpose = REUSABLE[name]
+    known = {each.name: each for each in action_inputs()}
+    inputs = [known[each.replace("_", "-")] for each in options]
+    return render(
+        "reusable.yml",
+        action=None,
+        name=name,
+        kind=kind,
+        purpose=purpose,
+        inputs=inputs + [DOWNLOAD] * (kind == "publish"),
+        # It answers for a part of the repository, so it must not overwrite the status of the whole.
+        defaults={"status-name": "dokimi/repo"} if kind == "repo-eval" else {},
+        shown={each: OUTPUTS[each][0] for each in _SHOWN},
+    )
+
+
+def _page() -> str:
+    def table(kind: str, rows: dict[str, str]) -> str:
+        lines = (f"| `{name}` | {help.replace('|', '&#124;')} |\n" for name, help in rows.items())
+        return f"| {kind} | Meaning |\n| --- | --- |\n{''.join(lines)}"
+
+    listed = {context: ", ".join(f"`{name}`" for name in each) for context, each in variables().items()}
+    return "\n".join(
+        [
+            "# The action's inputs and outputs\n\n<!-- Written by `nox -s generate`. -->\n",
+            "[The workflows](github-reference.md) shows how they are used.\n",
+            "## Inputs\n\nAn empty input is not given. A switch is `true` or `false`.\n",
+            table("Input", {each.name: each.help for each in action_inputs()}),
+            "## Outputs\n\nEach is defined, if only as an empty string, whatever the exit code.\n",
+            table("Output", {name: help for name, (help, _) in OUTPUTS.items()}),
+            "## What the workflows pass to a model job\n",
+            f"From the repository's secrets: {listed['secrets']}.\n\nFrom its variables: {listed['vars']}.\n",
+        ]
+    )
+
+
+def generated() -> dict[str, str]:
+    uv_version = re.findall(r"^uv==(\S+)", LOCK.read_text(), re.MULTILINE)[0]
+    action = render(
+        "action.yml",
+        uv_version=uv_version,
+        inputs=action_inputs(),
+        outputs={name: help for name, (help, _) in OUTPUTS.items()},
+        verbs={verb: VERBS[verb].secrets == "github" for verb in steps()},
+    )
+    return {
+        "action.yml": action,
+        "actions/setup/action.yml": render("setup.yml", uv_version=uv_version),
+        **{f".github/workflows/{name}.yml": _reusable(name) for name in REUSABLE},
+        "docs/github-action.md": _page(),
+    }
