@@ -99,7 +99,7 @@ class Screen:
         (total, cells), now = case.known(), case.candidate
         odds = log_odds(trials * total, trials * cells, trials * now.total, trials * now.count)
         # False alarms grow with the suite, and one graded cell says more than one of 0 or 1.
-        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 11))
+        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 10))
         return odds if odds >= log(worth_it) else None
 
     def collapsed(self) -> list[int]:
