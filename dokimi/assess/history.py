@@ -46,6 +46,10 @@ def preview(today: Survey, most: int, shared: list[str]) -> History:
             changes.append(PastChange(commit, title, "blocked", error.message))
     is_shared = matcher(shared)
     unclaimed = {path for change in changes for path in change.unclaimed if not is_shared(path)}
+    changes = [
+        each if unclaimed.issuperset(each.unclaimed) else structs.replace(each, only_unclaimed=False)
+        for each in changes
+    ]
     config = structs.replace(today.rules.config, shared=shared)
     return History(
         most, changes, ignore_line(unclaimed, today.candidate.subjects, config) if unclaimed else ""

@@ -48,7 +48,7 @@ class PastChange(Record):
     usd: float | None = 0.0
     unclaimed: list[str] = []
     only_unclaimed: bool = False
-    """It is blocked, and would not be if those files were claimed."""
+    """It is blocked, and would not be with the `ignore` line."""
 
 
 class History(Record):

@@ -63,5 +63,5 @@ def _first_run(survey: Survey, chosen: Assessed) -> Next:
     available = providers.available(os.environ)
     for name in dict.fromkeys(model.provider for model in plan.settings.models):
         if name not in available and providers.provider(name).credentials:
-            why += f" It needs credentials for {name}; `--model local` tries a small model with none."
+            why += f" It needs credentials for {name}; the small model `local` needs none."
     return Next(["dokimi", "run", "--subject", chosen.id, *argv(given, (*_WHERE, *_HOW))], why)

@@ -48,7 +48,7 @@ def document(assessment: Assessment) -> Document:
         *_collisions(assessment),
         *_blind_spots(assessment.subjects),
         *_links(assessment),
-        *(_history(assessment.history, bool(assessment.shared_line)) if assessment.history else []),
+        *(_history(assessment.history) if assessment.history else []),
         *_next(assessment),
     ]
 
@@ -69,6 +69,10 @@ def _drop(check: Check) -> str:
 
 def _price(amount: float | None) -> str:
     return "an unknown price" if amount is None else usd(amount)
+
+
+def _total(amounts: Sequence[float | None]) -> float | None:
+    return None if None in amounts else sum(filter(None, amounts))
 
 
 def _subjects(assessment: Assessment) -> Iterator[Block]:
@@ -172,11 +176,15 @@ def _links(assessment: Assessment) -> Iterator[Block]:
         yield from bullets(
             [(Code(path), ", from ", *names(ids, 3)) for path, ids in assessment.linked.items()], 8
         )
-        yield Sentence("With this line in the config, the agent gets them, and a change to one is checked:")
+        every = _price(_total([each.smoke.usd for each in assessment.subjects if each.smoke]))
+        yield Sentence(
+            "With this line in the config the agent gets them, and a change to one checks every subject,"
+            f" for about {every}:"
+        )
         yield Command(assessment.shared_line)
 
 
-def _history(history: History, proposes_shared: bool) -> Iterator[Block]:
+def _history(history: History) -> Iterator[Block]:
     changes = history.changes
     yield Heading(f"The last {count(len(changes), 'change')}, under today's config", 2)
     if len(changes) < history.asked:
@@ -199,15 +207,13 @@ def _history(history: History, proposes_shared: bool) -> Iterator[Block]:
     yield Table(("Commit", "Title", "Outcome", "Price", "Why"), rows, "lllrl")
     outcomes = Counter(each.outcome for each in changes)
     prices = [each.usd for each in changes if each.outcome == "measured"]
-    total = None if None in prices else sum(filter(None, prices))
     totals = ", ".join(f"{outcomes[name]:,} {name}" for name in get_args(Outcome))
-    yield Sentence(f"In all: {totals}." + (f" Measuring comes to about {_price(total)}." if prices else ""))
+    yield Sentence(
+        f"In all: {totals}." + (f" Measuring comes to about {_price(_total(prices))}." if prices else "")
+    )
     if history.ignore_line:
         freed = count(sum(each.only_unclaimed for each in changes), "change")
-        also = ", with the `shared` line above," if proposes_shared else ""
-        yield Sentence(
-            f"If the unclaimed files cannot affect an agent, this config line{also} unblocks {freed}:"
-        )
+        yield Sentence(f"If the unclaimed files cannot affect an agent, this config line unblocks {freed}:")
         yield Command(history.ignore_line)
 
 

@@ -63,14 +63,14 @@ def run(job: Job) -> Output:
     mounts = [Mount(folder, AGENT)] if (folder := _own_folder()) else []
     with open_program("The agent's command", job, job.prompt) as program:
         install_skills(program.stage, _SKILLS)
+        seen = program.witness.seen
+        program.proxy.is_routed = lambda: job.route_to in (*seen.loaded, *(_said_loaded(program) or ()))
         program.run(shell(job.command, merged=False), mounts, env, job.prompt)
         stop, text = program.stop(program.stdout if program.code else None), program.stdout.rstrip("\n")
         offered = _settle_skills(program)
         if text != program.witness.transcript[-1].text or not program.witness.replies:
             program.witness.transcript.append(Message("assistant", text))
-        return program.output(
-            text, "routed" if job.route_to in program.witness.seen.loaded else stop, offered
-        )
+        return program.output(text, "routed" if job.route_to in seen.loaded else stop, offered)
 
 
 def _settle_skills(program: Program) -> list[str]:
@@ -78,18 +78,17 @@ def _settle_skills(program: Program) -> list[str]:
     stage, seen = program.stage, program.witness.seen
     said, briefing = _said_loaded(program), "\n".join(program.witness.briefing)
     unseen = not program.witness.briefing
-    for key, skill in stage.skills.items():
-        if said is None and unseen and stage.job.route_to is None:
-            seen.loaded.append(skill.name)
-        elif said and not said.isdisjoint((skill.name, stage.folder_names[key])):
-            seen.opened(key)
+    if said is None and unseen and stage.job.route_to is None:
+        seen.loaded = [skill.name for skill in stage.skills.values()]
+    for name in said or ():
+        seen.named(name, stage.folder_names)
     pointed = said is not None or unseen or _SKILLS in briefing or LIBRARY in briefing
     return [s.name for s in stage.skills.values() if pointed or s.name in briefing or s.name in seen.loaded]
 
 
-def _said_loaded(program: Program) -> set[str] | None:
+def _said_loaded(program: Program) -> list[str] | None:
     try:
         text = folders.read(program.stage.workspace.home, _LOADED, 1 << 20).decode(errors="replace")
     except OSError:
         return None
-    return {line.strip() for line in text.splitlines()}
+    return [line.strip() for line in text.splitlines()]

@@ -4,7 +4,7 @@ import secrets
 import socketserver
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -23,6 +23,7 @@ from dokimi.records.cells import Stop
 from dokimi.redaction import scrub
 
 MAX_REQUEST_BYTES = 32 << 20
+_CONNECTIONS = 64
 _COUNT = "/v1/messages/count_tokens"
 _ENDPOINTS = {"/v1/messages": "messages", "/v1/responses": "responses", "/v1/chat/completions": "completions"}
 
@@ -44,6 +45,7 @@ class Proxy:
         """Good for this cell alone. On a shared network it keeps others from spending the cell's cap."""
         self.stop: Stop | None = None
         self.error: Exception | None = None
+        self.is_routed: Callable[[], bool] = lambda: job.route_to in witness.seen.loaded
         self.turn = threading.Lock()
         self.closed = threading.Event()
         self._job, self._witness = job, witness
@@ -55,10 +57,9 @@ class Proxy:
     def serving(self, socket: Path) -> Iterator[None]:
         """Leaving waits for a call in flight, since it is paid for."""
         try:
-            server = _Server(str(socket), _Handler)
+            server = _Server(socket, self)
         except OSError as error:
             raise InfraError("proxy_failed", f"Cannot listen at {socket}: {error}. Check TMPDIR.") from error
-        server.proxy = self
         with server:
             threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
             try:
@@ -83,7 +84,9 @@ class Proxy:
         return self._own_seconds + self._job.caller.seconds
 
     def is_over(self) -> bool:
-        if not self.stop and self.seconds >= self._job.timeout:
+        if not self.stop and self._job.route_to and self.is_routed():
+            self.stop = "routed"
+        elif not self.stop and self.seconds >= self._job.timeout:
             self.stop = "time"
         return bool(self.stop or self.error or self.closed.is_set())
 
@@ -109,9 +112,7 @@ class Proxy:
     def _forward(self, request: Foreign, headers: Mapping[str, str]) -> Answer | None:
         job, witness = self._job, self._witness
         witness.asked(request)
-        if job.route_to in witness.seen.loaded:
-            self.stop = "routed"
-        elif len(witness.replies) >= job.max_turns:
+        if not self.is_over() and len(witness.replies) >= job.max_turns:
             self.stop = "turns"
         if self.stop:
             return None
@@ -127,8 +128,15 @@ class Proxy:
 
 class _Server(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
-    request_queue_size = 64
-    proxy: Proxy
+    request_queue_size = _CONNECTIONS
+
+    def __init__(self, socket: Path, proxy: Proxy) -> None:
+        super().__init__(str(socket), _Handler)
+        self.proxy = proxy
+        self.room = threading.Semaphore(_CONNECTIONS)
+
+    def verify_request(self, request: object, client_address: object) -> bool:
+        return self.room.acquire(blocking=False)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -137,6 +145,10 @@ class _Handler(BaseHTTPRequestHandler):
     def handle(self) -> None:
         with suppress(OSError):  # The program may be ended at any moment.
             super().handle()
+
+    def finish(self) -> None:
+        self.server.room.release()
+        super().finish()
 
     def do_GET(self) -> None:
         self._send(_error(404, f"dokimi serves only POST to {', '.join(_ENDPOINTS)}."))

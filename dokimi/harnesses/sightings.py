@@ -51,6 +51,12 @@ class Sightings:
         if key in self._skills and self._skills[key].name not in self.loaded:
             self.loaded.append(self._skills[key].name)
 
+    def named(self, name: str, folder_names: Mapping[str, str]) -> None:
+        """The agent loaded the skill that has this name, or is installed under it."""
+        for key, skill in self._skills.items():
+            if name in (skill.name, folder_names[key]):
+                self.opened(key)
+
     def printed(self, command: str, output: str) -> None:
         """Looks for the arm's files in what a command printed.
 

@@ -55,10 +55,7 @@ class Witness:
     def _invoked(self, call: ToolCall) -> None:
         """Claude Code fills in a skill's placeholders, so its body need not arrive as it was written."""
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            name = json.loads(call.arguments)["skill"].lstrip("/")
-            for key, skill in self._stage.skills.items():
-                if name in (skill.name, self._stage.folder_names[key]):
-                    self.seen.opened(key)
+            self.seen.named(json.loads(call.arguments)["skill"].lstrip("/"), self._stage.folder_names)
 
 
 def _unquoted(text: str) -> str:

@@ -33,7 +33,7 @@ def promoted(planner: Planner, subject: str, block: Block) -> tuple[Block, str |
     A verdict plays no part in the choice, or running a check until it passed would make a baseline.
     """
     setups = planner.setups(block.tasks)
-    offers = []
+    offers: list[tuple[bool, int, int, Block, str]] = []
     for run, gate in runs_of(planner, subject, block.arms["candidate"]):
         # The chance of a false fail is shared as it was then, so that the same cells give the same verdict.
         resumed = replace(block, share=gate.share or gated_comparisons(run.plan))

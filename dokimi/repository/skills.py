@@ -49,7 +49,7 @@ _Result = tuple[Severity, str, str, int]
 
 
 def _text(tree: Tree, path: str) -> str:
-    return tree.read(path).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return tree.read(path).decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def visible_text(tree: Tree, path: str) -> str:

@@ -94,6 +94,9 @@ def test_collisions_stray_suites_and_a_shared_line_that_works(repo, cli):
     assert said.count("skill/facts and skill/other (similarity") == 1
     assert "qa/evals.json" in said and 'shared: ["lib/style.md"]' in said
     assert {"description_collision", "outside_link"} <= codes(cli("assess").subjects["skill/facts"])
+    repo.commit({"lib/style.md": "Edited."})
+    history = cli("assess", "--history", 1).file("assessment")["history"]
+    assert history["changes"][0]["outcome"] == "blocked" and "ignore_line" not in history
     repo.commit({CONFIG_PATH: 'shared: ["lib/style.md"]'})
     assert cli("assess").file("assessment")["shared_line"] == ""
 
@@ -173,5 +176,6 @@ def test_history_without_a_default_branch_follows_head(repo, cli):
 
 def test_init_writes_the_setup_and_says_so(repo, cli):
     repo.commit(skill() | suite())
-    assert CONFIG_PATH in cli("assess", "--init", json=False).expect(0).stdout
+    pinned = ("--action-ref", f"acme/dokimi@{'a' * 40}")
+    assert CONFIG_PATH in cli("assess", "--init", *pinned, json=False).expect(0).stdout
     assert (repo.path / CONFIG_PATH).exists()

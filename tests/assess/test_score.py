@@ -52,7 +52,8 @@ def test_exact_checks_run_again_and_rulings_stand(ran, cli):
     edit_traces(ran, lambda trace: trace | {"output": trace["output"] | {"text": "Pepper"}})
     assert "task judged, candidate, repetition 1: 80% to 20%" in cli("score", json=False).expect(0).stdout
     assert (scores(ran, "judged"), scores(ran, "robot")) == ({0.2}, {1})
-    assert {*files(ran)} == {".gitignore", "plan.json", "result.json", "traces.jsonl"}
+    outdated = {"comparison.json", "verdict.json", "summary.md", "junit.xml", "report.html"}
+    assert files(ran).keys() == before.keys() - outdated
     graded = {t["id"]: t["grade"]["score"] for t in map(json.loads, files(ran)["traces.jsonl"].splitlines())}
     assert graded == {cell["trace"]: cell["score"] for cell in ran.file("result")["cells"]}
 

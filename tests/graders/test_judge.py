@@ -245,4 +245,4 @@ def test_caps_and_fatal_errors_are_never_scores(court):
 
 
 def test_the_version_changes_with_the_prompt():
-    assert (VERSION, digest(SYSTEM, SCHEMA)[:8]) == ("1", "d366a17d")
+    assert (VERSION, digest(SYSTEM, SCHEMA)[:8]) == ("2", "d366a17d")

@@ -202,3 +202,15 @@ def test_errors_are_never_scores(agent):
     with pytest.raises(FatalError, match="401"):
         agent(Answer(status=401))
     assert len(agent.cell.server.calls) == 1
+
+
+def test_a_skill_that_the_prompt_calls_is_loaded(agent, arm):
+    assert agent(arm=arm(), prompt="/deploy now" if agent.claude else "$deploy now").loaded == ["deploy"]
+
+
+def test_the_program_is_found_on_path(agent, monkeypatch):
+    expected = harnesses.load(agent.harness).version()
+    for name in agent.env:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", str(Path(agent.env["DOKIMI_CODEX"]).parent))
+    assert harnesses.load(agent.harness).version() == expected

@@ -55,6 +55,8 @@ def test_a_command_can_say_what_it_loaded(cell, arm):
     assert run(cell, 'echo deploy-db > "$DOKIMI_LOADED"', arm=arm()).loaded == ["deploy-db"]
     assert run(cell, ': > "$DOKIMI_LOADED"', arm=arm()).loaded == []
     assert run(cell, "true", arm=arm(), route_to="deploy").loaded == []
+    routed = run(cell, 'echo deploy > "$DOKIMI_LOADED"; sleep 60; touch late', arm=arm(), route_to="deploy")
+    assert (routed.stop, routed.loaded, routed.written) == ("routed", ["deploy"], {})
 
 
 def test_skills_count_as_the_model_saw_them(cell, arm):

@@ -60,6 +60,7 @@ def test_first_paragraph_stands_for_a_missing_description(repo, header):
 def test_byte_order_mark_and_crlf(repo):
     text = skill_md("a", "[x](no.md)", extra="version: 1\n")
     assert read(repo, "\ufeff" + text.replace("\n", "\r\n")) == read(repo, text)
+    assert read(repo, text.replace("\n", "\r")) == read(repo, text)
 
 
 @pytest.mark.parametrize(

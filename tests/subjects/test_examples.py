@@ -38,7 +38,8 @@ def test_catalog(follow):
     assert codes == [0, 0, 1], checked
     assert "3 subjects, 3 with a suite: 6 tasks, 12 routing queries" in assessed
     assert "skill/rollback" in planned
-    assert "skill/rollback" in checked and "releases takes" in checked
+    [shown] = re.findall(r"^skill/rollback: (.*)", (ROOT / "docs/routing.md").read_text(), re.M)
+    assert shown in checked, checked
 
 
 def test_repo(follow, bubblewrap):

@@ -1,0 +1,26 @@
+import json
+
+from dokimi.models.foreign import Bound, Foreign
+
+
+def request(*contents, **more):
+    messages = [{"role": "user", "content": content} for content in contents]
+    return Foreign("messages", json.dumps({"messages": messages, **more}).encode())
+
+
+def test_only_what_the_provider_has_not_counted_is_taken_at_a_token_a_byte():
+    bound, first = Bound(), request("a" * 80_000)
+    assert bound.of(first) > 80_000
+    bound.counted(first, 20_000)
+    assert 25_000 < bound.of(request("a" * 80_000, "b" * 5000)) < 27_000
+    assert bound.of(request("a" * 80_000, "a" * 80_000)) > 100_000
+    assert bound.of(request("c" * 80_000)) > 80_000
+
+
+def test_an_image_is_not_taken_at_its_bytes():
+    image = {"type": "image", "source": {"type": "base64", "data": "A" * 2_000_000}}
+    assert 5000 < Bound().of(request([image])) < 20_000
+
+
+def test_the_dearer_cache_is_not_asked_for():
+    assert "1h" not in str(request("hi", cache_control={"type": "ephemeral", "ttl": "1h"}).body)
