@@ -5,7 +5,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -14,9 +13,11 @@ import requests
 from dokimi.errors import InputError
 from dokimi.records.cells import Output
 from dokimi.records.server import BaselineQuery, CellQuery, Pin, SharedCell, SharedCells
+from dokimi.reports import html
 from dokimi.server import cells, history, pins, retention, runs, tokens
 from dokimi.server.database import MIGRATIONS, Database
 from tests.reports.samples import TASKS
+from tests.server.release_database import DUMPS, MADE, SECRET
 from tests.server.serving import PROJECT, upload
 
 
@@ -142,16 +143,24 @@ def test_shared_cells_are_the_newest_unexpired_ones_of_one_project(database, mon
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-def test_the_database_of_every_release_opens(tmp_path, version):
+def test_the_database_of_every_release_opens(tmp_path, database, monkeypatch, version):
     """databases/N.sql is a dump made by the release that wrote version N. It is never made again."""
     with closing(sqlite3.connect(tmp_path / "server.sqlite")) as old:
-        old.executescript((Path(__file__).parent / f"databases/{version}.sql").read_text())
-    with Database(tmp_path) as database, database.reading() as db:
-        assert baseline(database) == ["run-1"]
-        assert runs.read(db, runs.slug_of(PROJECT, "run-1"))[1].ruling.verdict == "fail"
+        old.executescript((DUMPS / f"{version}.sql").read_text())
+    monkeypatch.setattr(time, "time", lambda: MADE + 60)
+    with Database(tmp_path) as released, released.reading() as db, database.reading() as new:
+        layout = "SELECT name, sql FROM sqlite_master ORDER BY name"
+        assert db.execute(layout).fetchall() == new.execute(layout).fetchall(), "A migration was edited."
+        assert baseline(released) == ["run-1"]
+        _, report, traces = runs.read(db, runs.slug_of(PROJECT, "run-1"))
+        assert report.ruling.verdict == "fail" and "could not find the name" in html.render(report, traces)
         assert [each.subject for each in history.histories(db, PROJECT, "main")] == ["skill/deploy"]
-        assert tokens.listed(database)[0].name == "first"
-        keep(database, upload("run-2"))
+        [cell] = cells.find(db, CellQuery(PROJECT, {"skill/deploy": ["v1"]}, 1)).cells
+        assert (cell.output.written, cell.grades["grader"].score) == ({"a.bin": b"\0\xff"}, 1)
+        assert tokens.of_secret(released, f"dokimi_{SECRET}").scope == "write"
+        assert tokens.of_session(released, SECRET).name == "first"
+        keep(released, upload("run-2"))
+        assert kept(released) == ["run-2", "run-1"]
 
 
 def test_a_newer_database_is_left_alone(database):
