@@ -20,7 +20,7 @@ from dokimi.records.tasks import Suite
 from dokimi.repository import arms, ci, revisions
 from dokimi.repository.discovery import discover
 from dokimi.repository.git import Git
-from dokimi.repository.impact import Impact, impact, pair
+from dokimi.repository.impact import Impact, Pair, impact, pair
 from dokimi.repository.rules import Rules, rules_of, trusted_rules
 from dokimi.repository.skills import read_skill
 from dokimi.repository.tree import Tree, inside
@@ -166,10 +166,14 @@ class Survey:
     @cached_property
     def changes(self) -> list[Change]:
         """Every subject, touched or not."""
-        at_base = {old.id: new for old, new in pair(self.approved.subjects, self.base.subjects) if old}
+
+        def paired(later: Snapshot) -> list[Pair]:
+            return pair(self.approved.subjects, later.subjects, (self.approved.tree, later.tree))
+
+        at_base = {old.id: new for old, new in paired(self.base) if old}
         return [
             Change(subject, old, new, at_base.get(old.id) if old else None)
-            for old, new in pair(self.approved.subjects, self.candidate.subjects)
+            for old, new in paired(self.candidate)
             if (subject := new or old)
         ]
 
