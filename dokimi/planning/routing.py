@@ -1,6 +1,5 @@
 """When a name or a description changes: does the agent still pick the right skill from the catalog?"""
 
-import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
@@ -24,10 +23,6 @@ from dokimi.repository.tree import join
 
 _NEIGHBOURS = 3
 _LOOKED_AT = 8
-_GREEDY = re.compile(
-    r"\b(always|everything|anything|(all|any|every) (user )?(tasks?|requests?|questions?|quer(y|ies)))\b",
-    re.I,
-)
 _BLOCKS: dict[BlockKind, bool] = {"recall": True, "false_triggers": False}
 """They gate separately, since a gain in one can hide a loss in the other."""
 
@@ -95,10 +90,13 @@ def _queries(suite: Suite) -> list[Task]:
 
 
 def _at_risk(survey: Survey, catalog: Catalog, key: str, changes: dict[str, Change]) -> list[str]:
-    """The nearest skills that have routing queries. A description that claims everything is near them all."""
+    """The nearest skills that have routing queries.
+
+    A description can claim everything in any words. Unless the skill's own queries gate its false triggers,
+    unrelated skills therefore make up the number.
+    """
     near = [neighbour for neighbour, _ in catalog.nearest(key, _LOOKED_AT)]
-    header = _header(survey.candidate, changes[key].candidate)
-    if header and _GREEDY.search(header[1]):
+    if all(query.trigger for query in _queries(base_suite(survey, changes[key]))):
         others = (each.id for each in _skills(survey, survey.candidate) if each.suite and each.id != key)
         near = list(dict.fromkeys([*near, *others]))
     tested = (each for each in near if _queries(base_suite(survey, changes[each])))
