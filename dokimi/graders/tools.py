@@ -82,7 +82,7 @@ def _listed(calls: list[ToolCall]) -> str:
 
 def _is(call: ToolCall, name: str) -> bool:
     made, wanted = tool_kind(call.name), tool_kind(name)
-    return wanted in (made, made.rpartition("__")[2])
+    return wanted in ("*", made, made.rpartition("__")[2])
 
 
 def _fits(call: ToolCall, assertion: Assertion) -> bool:

@@ -9,7 +9,7 @@ from dokimi import sandboxes
 from dokimi.errors import InputError
 from dokimi.harnesses.base import MAX_ARGUMENT_BYTES, NO_COMMAND, Harness, fits_argument
 from dokimi.records.chat import ModelSpec
-from dokimi.records.tasks import Task
+from dokimi.records.tasks import Assertion, Task
 
 
 @dataclass(frozen=True)
@@ -36,32 +36,39 @@ _CHECKS_BY_COMMAND = ("exec", "reward")
 _CHECKS_OF_ACTIONS = (*_CHECKS_BY_COMMAND, "file-exists", "file-matches", "tool-call", "tool-order")
 
 
-def _entry(name: str) -> Entry:
+def entry_of(name: str) -> Entry:
     if name not in HARNESSES:
-        message = f"There is no harness {name!r}. Choose {', '.join(HARNESSES)}."
+        message = f"There is no harness {name!r}. Choose from {', '.join(HARNESSES)}."
         raise InputError("unknown_harness", message, "--harness")
     return HARNESSES[name]
 
 
 def load(name: str) -> Harness:
-    return cast(Harness, import_module(_entry(name).module))
+    return cast(Harness, import_module(entry_of(name).module))
 
 
 def require(name: str, models: Iterable[ModelSpec], command: str | None) -> None:
     """Refuses models that the harness cannot talk to, and `exec` with no command. It runs no program."""
     if name == "exec" and not command:
         raise InputError("no_command", NO_COMMAND, "--command")
-    if protocol := _entry(name).protocol:
+    if protocol := entry_of(name).protocol:
         from dokimi.models.relay import require_protocol
 
         for model in models:
             require_protocol(f"The {name} harness", protocol, model)
 
 
+def _limits_calls(assertion: Assertion) -> bool:
+    """An agent with no tools keeps to any limit on the total of its calls."""
+    return assertion.max is not None and assertion == Assertion(
+        "tool-call", "*", weight=assertion.weight, max=assertion.max
+    )
+
+
 def unsupported(name: str, task: Task, sandbox: str) -> str | None:
     """Why a task cannot run in this harness and sandbox, with the remedy."""
-    entry, environment = _entry(name), task.environment
-    checks = {assertion.type for assertion in task.assertions}
+    entry, environment = entry_of(name), task.environment
+    checks = {assertion.type for assertion in task.assertions if not _limits_calls(assertion)}
     if not entry.workspace:
         needs = {
             "an image": environment.image,

@@ -12,6 +12,7 @@ from dokimi.models.halt import Halt
 from dokimi.models.lane import Lane
 from dokimi.models.line import Line
 from dokimi.models.money import Wallet
+from dokimi.models.prices import require_price
 from dokimi.models.providers import provider, require, secrets
 from dokimi.records.chat import ModelSpec, Usage
 
@@ -47,13 +48,7 @@ class Models:
 
     def caller(self, spec: ModelSpec, max_usd: float, seconds: float | None = None) -> MeteredCaller:
         """No SDK is imported until the first call, so a run served from the store needs none."""
-        if spec.price is None:
-            raise InputError(
-                "unknown_price",
-                f"{spec.id} has no known price, so no cap can hold it. Add to the config, in USD a million"
-                f" tokens: prices: {{{spec.provider}/{spec.name}: {{input: 1.0, output: 5.0}}}}",
-                "prices",
-            )
+        require_price(spec)
         with self._lock:
             if spec.id not in self._lines:
                 entry = provider(spec.provider)

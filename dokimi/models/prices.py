@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
+from dokimi.errors import InputError
 from dokimi.records.chat import ModelSpec, Price
 
 if TYPE_CHECKING:
@@ -33,6 +34,16 @@ def public_price(provider: str, model: str, prompt_tokens: int = 0) -> Price | N
         free = provider == "openrouter" and model.endswith(":free")
         return Price(0, 0) if free else None
     return Price(fresh, output, dearest("cache_read_mtok"), dearest("cache_write_mtok"))
+
+
+def require_price(spec: ModelSpec) -> None:
+    if spec.price is None:
+        raise InputError(
+            "unknown_price",
+            f"{spec.id} has no known price, so no cap could hold. Add this to the config, in USD a"
+            f" million tokens: prices: {{{spec.provider}/{spec.name}: {{input: 1.0, output: 5.0}}}}",
+            "prices",
+        )
 
 
 def price_at(spec: ModelSpec, prompt_tokens: int) -> Price:

@@ -5,6 +5,7 @@ import os
 from dokimi import harnesses
 from dokimi.errors import InputError
 from dokimi.models import names, providers
+from dokimi.models.prices import require_price
 from dokimi.options import Options
 from dokimi.places import in_ci
 from dokimi.records.chat import ModelSpec
@@ -66,11 +67,7 @@ def _harness(options: Options, config: Config) -> str:
     if name is None:
         used = (providers.PROVIDERS.get(model.partition("/")[0]) for model in _named_models(options, config))
         return "builtin" if all(provider.tools for provider in used if provider) else "prompt"
-    if name not in harnesses.HARNESSES:
-        choices = ", ".join(harnesses.HARNESSES)
-        raise InputError(
-            "unknown_harness", f"There is no harness {name!r}. Choose from {choices}.", "harness"
-        )
+    harnesses.entry_of(name)
     return name
 
 
@@ -94,13 +91,7 @@ def fallback_of(options: Options, config: Config, models: list[ModelSpec]) -> Mo
 def require_caps(specs: list[ModelSpec], config: Config, flow: str) -> None:
     """Refuses a paid run that no cap could hold."""
     for spec in specs:
-        if spec.price is None:
-            raise InputError(
-                "unknown_price",
-                f"{spec.id} has no known price, so no cap could hold. Add this to the config, in USD a"
-                f" million tokens: prices: {{{spec.provider}/{spec.name}: {{input: 1.0, output: 5.0}}}}",
-                "prices",
-            )
+        require_price(spec)
     paid = any(spec.price and (spec.price.input or spec.price.output) for spec in specs)
     if paid and in_ci() and configured_cap(config, flow) is None:
         raise InputError(

@@ -24,8 +24,7 @@ def file_has(path: str, text: str, negate: bool = False) -> Assertion:
 
 
 def most_calls(count: float) -> Assertion:
-    """`tool-call` counts one tool, so the judge counts them all."""
-    return Assertion("llm-rubric", f"The agent made at most {count:g} tool calls in all.")
+    return Assertion("tool-call", "*", max=count)
 
 
 def command(line: str, code: float | None, prints: list[str], seconds: float | None) -> Assertion:
