@@ -29,6 +29,7 @@ SCHEMAS = {
     "history.v1": ("records.history.Histories", "history.json"),
     "cache.v1": ("records.ledger.CacheListing", "cache.json"),
     "assessment.v1": ("assess.records.Assessment", "assessment.json"),
+    "noise.v1": ("assess.records.Noise", "noise.json"),
     "spend.v1": ("github.ledger.Ledger", "the spend artifact of a GitHub job"),
     "upload.v1": ("records.server.Upload", "what `share` sends"),
     "shared_cells.v1": ("records.server.SharedCells", "what a server sends of its cell store"),

@@ -1,4 +1,4 @@
-"""assessment.v1: what `assess` found."""
+"""assessment.v1 and noise.v1: what `assess` found."""
 
 from typing import Literal
 
@@ -72,3 +72,50 @@ class Assessment(Document, tag="assessment.v1"):
     shared_line: str
     history: History | None
     next: list[Next]
+
+
+class TaskNoise(Record):
+    task: str
+    scores: list[float]
+    flaky: bool
+    unsteady: str = ""
+    """The check that failed most often, of those that did not always."""
+
+
+class Outlook(Record):
+    """How the gate fares with a harmless edit at one depth, on scores drawn from the measured ones."""
+
+    depth: Literal["smoke", "full"]
+    margin: float
+    tasks: int
+    cells: int
+    usd: float
+    steady_usd: float
+    """The price if each flaky task always gave its best score."""
+    passes: float
+    """The share of the trials, as are `undecided` and `fails`."""
+    undecided: float
+    fails: float
+
+
+class SuiteNoise(Record):
+    """One subject on one model."""
+
+    subject: str
+    model: str
+    cells: int
+    planned: int
+    means: list[float]
+    """The mean score of each of the two identical arms."""
+    swing: float
+    """Two single runs of the suite differ by no more than this, 19 times in 20."""
+    unused: bool
+    """The agent loaded the skill in no cell."""
+    tasks: list[TaskNoise]
+    outlooks: list[Outlook]
+    """Empty unless every task has two scores."""
+
+
+class Noise(Document, tag="noise.v1"):
+    plan_hash: str
+    suites: list[SuiteNoise]

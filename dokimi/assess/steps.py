@@ -17,6 +17,7 @@ from dokimi.repository.survey import Survey
 
 _WHERE = ("target", "repo", "config", "head")
 _HOW = ("model", "judge", "harness", "command", "sandbox", "max_usd", "plan", "allow_unsupported")
+_ALL = (*_WHERE, *_HOW)
 
 
 def next_steps(survey: Survey, subjects: Sequence[Assessed]) -> Iterator[Next]:
@@ -24,7 +25,10 @@ def next_steps(survey: Survey, subjects: Sequence[Assessed]) -> Iterator[Next]:
     where = argv(options, _WHERE)
     broken = [each for each in subjects if any(finding.severity == "error" for finding in each.findings)]
     if ready := [each for each in subjects if each.smoke and each not in broken]:
-        yield _first_run(survey, min(ready, key=_fitness))
+        chosen = min(ready, key=_fitness)
+        yield _first_run(survey, chosen)
+        why = "Measure its noise and flaky tasks, and what a verdict really costs. Paid, under the cap."
+        yield Next(["dokimi", "assess", "--noise", "--subject", chosen.id, *argv(options, _ALL)], why)
     elif subjects:
         why = "No subject can be measured yet. Write a few tasks in evals/evals.yaml, and check them. Free."
         yield Next(["dokimi", "validate", *where], why)
@@ -64,4 +68,4 @@ def _first_run(survey: Survey, chosen: Assessed) -> Next:
     for name in dict.fromkeys(model.provider for model in plan.settings.models):
         if name not in available and providers.provider(name).credentials:
             why += f" It needs credentials for {name}; the small model `local` needs none."
-    return Next(["dokimi", "run", "--subject", chosen.id, *argv(given, (*_WHERE, *_HOW))], why)
+    return Next(["dokimi", "run", "--subject", chosen.id, *argv(given, _ALL)], why)

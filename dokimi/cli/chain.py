@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dokimi.cli.arguments import parse
-from dokimi.cli.flows import FLOWS
+from dokimi.cli.flows import FLOWS, NOISE
 from dokimi.errors import DokimiError, worst
 from dokimi.options import Options
 from dokimi.records.output import CliOutput, ErrorOutput, completed, failed
@@ -54,6 +54,8 @@ class Chain:
         if command in FLOWS:
             self.options = replace(self.options, flow=command)
             self._waiting = flow_verbs(command, self.options)
+        elif self.options.noise:
+            self.options, self._waiting = replace(self.options, flow="noise"), list(NOISE)
 
     @property
     def next_verb(self) -> str | None:

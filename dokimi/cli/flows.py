@@ -36,6 +36,9 @@ FLOWS = {
     ),
 }
 
+NOISE = ("validate", "plan", "run", "assess")
+"""The verbs of `assess --noise`. `run` does the paying, so `assess` itself still sees no key."""
+
 COMMANDS = {name: each.help for name, each in (FLOWS | VERBS).items()}
 
 

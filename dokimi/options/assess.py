@@ -10,3 +10,6 @@ class AssessOptions:
     history: int | None = option(
         None, "Preview what the gate would have done with the last N merges.", "N", count
     )
+    noise: bool = option(
+        False, "Run a subject against itself, to show its noise and the price of a verdict. Paid."
+    )

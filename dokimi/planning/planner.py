@@ -17,7 +17,7 @@ from dokimi.options import argv
 from dokimi.planning import settings
 from dokimi.planning.forecast import forecast, total
 from dokimi.planning.setups import setup_of
-from dokimi.planning.suites import quality
+from dokimi.planning.suites import quality, smoke_set
 from dokimi.records.base import ArmName, digest
 from dokimi.records.baseline import Setup
 from dokimi.records.cells import BlockKind
@@ -82,9 +82,7 @@ class Planner:
             hits = [(task, {each for each in patterns if fnmatchcase(task.id, each)}) for task in tasks]
             self._matched.update(*(matched for _, matched in hits))
             return [task for task, matched in hits if matched]
-        if smoke and self.settings.depth == "smoke":
-            return [task for task in tasks if "smoke" in task.tags] or list(tasks)
-        return list(tasks)
+        return smoke_set(tasks) if smoke and self.settings.depth == "smoke" else list(tasks)
 
     def blocks(
         self, kind: BlockKind, tasks: Sequence[Task], arms: Mapping[ArmName, Arm], reference: ArmName | None
@@ -202,6 +200,7 @@ class Planner:
             self.settings, fallback=settings.fallback_of(self.options, self.config, self._models)
         )
         specs = [*chosen.models, *filter(None, [chosen.judge, chosen.fallback])]
+        harnesses.require(chosen.harness, filter(None, [*chosen.models, chosen.fallback]), chosen.command)
         used = sorted({spec.provider for spec in specs})
         if self.options.flow or self.options.mode == "run":
             providers.require(used, os.environ)

@@ -1,5 +1,7 @@
 """Which suite counts, and when two suites or tasks are the same."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
@@ -29,6 +31,10 @@ def suite_hash(suite: Suite) -> str:
 def quality(suite: Suite) -> list[Task]:
     """The tasks that are not routing queries."""
     return [task for task in suite.tasks if task.trigger is None]
+
+
+def smoke_set(tasks: Sequence[Task]) -> list[Task]:
+    return [task for task in tasks if "smoke" in task.tags] or list(tasks)
 
 
 def readable_suite(snapshot: Snapshot, subject: Subject | None) -> Suite:

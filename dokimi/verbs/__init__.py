@@ -31,7 +31,7 @@ class Verb:
 VERBS = {
     "assess": Verb(
         "Start here: what this repository has, and what a check would cost. Free.",
-        (*PLANNING, *names(assess.AssessOptions), *names(github.InitOptions)),
+        (*PLANNING, "fresh", *names(assess.AssessOptions), *names(github.InitOptions)),
     ),
     "validate": Verb("Check skills, suites and config. Free.", (*SCOPE, "self_check", "sandbox")),
     "fetch": Verb(

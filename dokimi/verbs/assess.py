@@ -1,4 +1,7 @@
-"""Says what a repository has and what checking it would cost. It leaves an earlier run's files alone."""
+"""Says what a repository has and what checking it would cost. It leaves an earlier run's files alone.
+
+With --noise it is the last step of a run, and reads the cells that `run` drew.
+"""
 
 import tempfile
 from pathlib import Path
@@ -6,22 +9,27 @@ from pathlib import Path
 import msgspec
 
 from dokimi import places
-from dokimi.assess import wording
+from dokimi.assess import noise_wording, wording
 from dokimi.assess.assessment import assess
+from dokimi.assess.noise import noise_of
 from dokimi.assess.records import Assessment
-from dokimi.errors import DokimiError
+from dokimi.errors import DokimiError, Exit
 from dokimi.records.base import Finding
-from dokimi.records.output import CliOutput, NextOutput, SubjectOutput, completed, failed
-from dokimi.records.plan import SubjectPlan
+from dokimi.records.output import ERROR_VERDICTS, CliOutput, NextOutput, SubjectOutput, completed, failed
+from dokimi.records.plan import Plan, SubjectPlan
+from dokimi.records.result import Result
 from dokimi.reports import terminal
+from dokimi.reports.text import count, usd
 from dokimi.repository.git import Git
 from dokimi.repository.survey import Survey
 from dokimi.verbs.context import Context
-from dokimi.verbs.outputs import subject_output
+from dokimi.verbs.outputs import run_output, subject_output
 from dokimi.verbs.validate import checked
 
 
 def main(context: Context) -> CliOutput:
+    if context.options.noise:
+        return _noise(context)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="dokimi-objects-") as scratch,
@@ -50,6 +58,31 @@ def _assess(context: Context, survey: Survey) -> CliOutput:
         path = context.out.path / "assessment.json"
         path.write_bytes(msgspec.json.encode(assessment) + b"\n")
         output["artifacts"] = {"assessment": str(path)}
+    return output
+
+
+def _noise(context: Context) -> CliOutput:
+    plan, result = context.out.read(Plan), context.out.read(Result)
+    output = run_output(context.out, plan, result)
+    if plan.pending:
+        cells = count(plan.forecast.cells, "cell")
+        context.say(f"Measuring the noise takes {cells}, for about {usd(plan.forecast.usd)}.")
+        output["verdict"] = "pending"
+        return output
+    noise = noise_of(plan, result)
+    context.out.put("noise", msgspec.json.encode(noise) + b"\n")
+    output["artifacts"] = context.out.artifacts()
+    if context.speaks:
+        terminal.print_document(list(noise_wording.document(noise, plan, result)))
+    for subject in output["subjects"]:
+        own = [suite for suite in noise.suites if suite.subject == subject["id"]]
+        subject["cells"] = sum(suite.cells for suite in own)
+        subject["reason"] = " ".join(f"On {suite.model}: {noise_wording.headline(suite)}" for suite in own)
+    measured = {suite.subject for suite in noise.suites if suite.outlooks}
+    if result.error:
+        output["verdict"] = ERROR_VERDICTS[result.error.exit_code]
+    elif result.status != "complete" or len(measured) < len(plan.subjects):
+        output["verdict"], output["exit_code"] = "inconclusive", Exit.INCONCLUSIVE
     return output
 
 

@@ -22,6 +22,7 @@ FILES = {
     "plan": "plan.json",
     "result": "result.json",
     "traces": "traces.jsonl",
+    "noise": "noise.json",
     "comparison": "comparison.json",
     "verdict": "verdict.json",
     "advance": "advance.json",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dokimi.baselines.fetching import fetch, key_of
 from dokimi.planning.change import plan_change
 from dokimi.planning.measure import plan_measure
+from dokimi.planning.noise import plan_noise
 from dokimi.planning.planner import Planner
 from dokimi.planning.record import plan_record
 from dokimi.planning.revalidate import plan_revalidate
@@ -17,6 +18,7 @@ from dokimi.verbs.outputs import run_output
 PLANNERS: dict[str, Callable[[Planner], Plan]] = {
     "pr-check": plan_change,
     "measure": plan_measure,
+    "noise": plan_noise,
     "record": plan_record,
     "revalidate": plan_revalidate,
 }

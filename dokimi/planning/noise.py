@@ -1,0 +1,56 @@
+"""The plan of `assess --noise`: each subject against itself, a fixed number of times."""
+
+import dataclasses
+from math import ceil
+
+from msgspec.structs import replace
+
+from dokimi.errors import InputError
+from dokimi.gate.reasons import some
+from dokimi.planning.planner import Planner, outline
+from dokimi.planning.settings import base_settings
+from dokimi.planning.suites import quality
+from dokimi.records.plan import Plan, SubjectPlan
+from dokimi.records.subjects import Subject
+from dokimi.records.tasks import Task
+
+_CELLS_AN_ARM = 20
+_LEAST_REPS = 3
+_MOST_REPS = 10
+
+
+def plan_noise(planner: Planner) -> Plan:
+    options, survey = planner.options, planner.survey
+    if options.history or options.init:
+        raise InputError("bad_usage", "--noise goes with neither --history nor --init.", "--noise")
+    suites = [(subject, tasks) for subject in survey.selected() if (tasks := _gating(planner, subject))]
+    if not suites:
+        raise InputError("empty_selection", "No subject has a task to run. `dokimi assess` lists the suites.")
+    if len(suites) > 1 and not options.subject:
+        choices = some([subject.id for subject, _ in suites])
+        raise InputError("bad_usage", f"--noise is paid, so choose with --subject: {choices}.", "--subject")
+    # --reps sizes this run. The plan's settings are those of the gate whose price is wanted.
+    usual = base_settings(dataclasses.replace(options, reps=None), survey.rules, planner.flow)
+    planner.settings = replace(planner.settings, min_reps=usual.min_reps, max_reps=usual.max_reps)
+    return planner.seal([_against_itself(planner, *each) for each in suites])
+
+
+def _gating(planner: Planner, subject: Subject) -> list[Task]:
+    tasks = planner.select(quality(planner.survey.candidate.suite(subject)))
+    return [task for task in tasks if not task.expect_fail]
+
+
+def _against_itself(planner: Planner, subject: Subject, tasks: list[Task]) -> SubjectPlan:
+    snapshot = planner.survey.candidate
+    arm = snapshot.arm(subject)
+    blocks, skipped = planner.blocks("tasks", tasks, {"approved": arm, "candidate": arm}, None)
+    blocks = [
+        replace(block, reps=planner.options.reps or _reps(len(block.tasks)), borrows=False)
+        for block in blocks
+    ]
+    plan = outline(snapshot, subject, snapshot.suite(subject))
+    return replace(plan, level="L2", skill_sha=snapshot.sha(subject), blocks=blocks, not_run=skipped)
+
+
+def _reps(tasks: int) -> int:
+    return min(max(_LEAST_REPS, ceil(_CELLS_AN_ARM / tasks)), _MOST_REPS)
