@@ -33,6 +33,10 @@ SCHEMAS = {
     "spend.v1": ("github.ledger.Ledger", "the spend artifact of a GitHub job"),
     "upload.v1": ("records.server.Upload", "what `share` sends"),
     "shared_cells.v1": ("records.server.SharedCells", "what a server sends of its cell store"),
+    "bundle.v1": ("records.evidence.Manifest", "manifest.json in a bundle"),
+    "evidence.v1": ("records.evidence.Predicate", "the predicate of an attestation"),
+    "dsse_envelope": ("records.evidence.SignedEnvelope", "attestations/*.dsse.json"),
+    "in_toto_statement": ("records.evidence.Statement", "the payload of an envelope"),
     "error.v1": ("records.base.Problem", "error.json"),
     "cli_output.v1": ("records.output.CliOutput", "standard output with `--json`"),
 }

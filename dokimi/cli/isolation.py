@@ -27,10 +27,9 @@ _PUBLIC = re.compile(
 )
 _INSTALLER = re.compile(r"(UV|PIP)_\w+")
 _SECRETS = {
-    "github": re.compile(
-        r"(GITHUB|GH)_TOKEN|SSH_AUTH_SOCK|GIT_(SSH\w*|ASKPASS|CONFIG_\w+)|DOKIMI_(TOKEN|SIGNING_KEY)"
-    ),
+    "github": re.compile(r"(GITHUB|GH)_TOKEN|SSH_AUTH_SOCK|GIT_(SSH\w*|ASKPASS|CONFIG_\w+)|DOKIMI_TOKEN"),
     "server": re.compile(r"DOKIMI_TOKEN"),
+    "signing": re.compile(r"DOKIMI_SIGNING_KEY"),
 }
 
 

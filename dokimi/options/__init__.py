@@ -8,6 +8,7 @@ from dokimi.options.assess import AssessOptions
 from dokimi.options.baselines import BaselineOptions
 from dokimi.options.core import CoreOptions
 from dokimi.options.declare import Option
+from dokimi.options.evidence import EvidenceOptions
 from dokimi.options.github import InitOptions, PublishOptions, PullOptions
 from dokimi.options.server import ServeOptions, ShareOptions
 
@@ -16,6 +17,7 @@ from dokimi.options.server import ServeOptions, ShareOptions
 class Options(
     ServeOptions,
     ShareOptions,
+    EvidenceOptions,
     PublishOptions,
     PullOptions,
     InitOptions,

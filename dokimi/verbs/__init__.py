@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from dokimi.options import assess, github, server
+from dokimi.options import assess, evidence, github, server
 from dokimi.options.declare import names
 
 COMMON = ("repo", "out_dir", "flow", "json")
@@ -18,7 +18,7 @@ PLANNING = (*SCOPE, *DESIGN, *LIMITS)
 class Verb:
     help: str
     options: tuple[str, ...] = ()
-    secrets: Literal["none", "models", "github", "server"] = "none"
+    secrets: Literal["none", "models", "github", "server", "signing"] = "none"
     """What its session may see. A verb that sees `models` also gets the SDKs that the plan needs."""
     groups: tuple[str, ...] = ()
     """The dependency groups that it needs beyond the free one."""
@@ -45,6 +45,12 @@ VERBS = {
     ),
     "run": Verb("Draw and grade cells until the gate decides. Paid.", (*PLANNING, "fresh"), "models"),
     "score": Verb("Grade saved workspaces again, in a fresh sandbox. Free."),
+    "bundle": Verb("Pack each cell into a reproducible archive. Free.", names(evidence.BundleOptions)),
+    "attest": Verb("Attest the cells' bundles.", names(evidence.SignOptions), "signing", ("signing",)),
+    "verify": Verb(
+        "Check the bundles against their attestations.", names(evidence.TrustOptions), groups=("signing",)
+    ),
+    "seal": Verb("Bundle the report and attest it.", names(evidence.SignOptions), "signing", ("signing",)),
     "compare": Verb("Compute effects, lifts and their intervals. Free."),
     "gate": Verb("Give the verdict, as the exit code. Free."),
     "advance": Verb(

@@ -1,0 +1,87 @@
+"""A bundle's manifest, and what an attestation says about bundles."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from dokimi.records.base import Document, Record
+
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:dokimi:evidence:v1"
+
+Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
+
+
+class Listed(Record):
+    path: str
+    size: int
+    sha256: Sha256
+
+
+class Manifest(Document, tag="bundle.v1"):
+    """The first member of a bundle. It lists all the others, in their order."""
+
+    files: list[Listed]
+
+
+class CellClaim(Record):
+    """The keys of a cell's cell.json that are attested."""
+
+    id: str
+    spec_hash: str
+    experiment: str
+    plan_hash: str
+    origin: str
+    image_digest: str | None = None
+
+
+class Attested(Record):
+    name: str
+    """The bundle's path in the output folder."""
+    sha256: Sha256
+    cell: CellClaim | None = None
+    """The report has none."""
+
+
+class Predicate(Document, tag="evidence.v1"):
+    bundles: list[Attested]
+
+
+class Digest(Record):
+    sha256: Sha256
+
+
+class Resource(Record):
+    name: str
+    digest: Digest
+
+
+class Statement(Record, rename={"type": "_type", "predicate_type": "predicateType"}):
+    """An in-toto Statement v1."""
+
+    type: str
+    subject: list[Resource]
+    predicate_type: str
+    predicate: Predicate
+
+
+class EnvelopeSignature(Record):
+    keyid: str
+    sig: bytes
+
+
+class SignedEnvelope(Record, rename="camel"):
+    """A DSSE envelope. Its payload is a statement."""
+
+    payload: bytes
+    payload_type: str
+    signatures: Annotated[list[EnvelopeSignature], msgspec.Meta(max_length=16)]
+
+
+class Flaw(Record):
+    """A reason not to believe the evidence."""
+
+    kind: Literal["missing", "altered", "repeated", "unattested", "bad_attestation"]
+    name: str
+    """The path of the bundle or attestation in the output folder."""
+    message: str

@@ -1,0 +1,21 @@
+"""Validates the cells' bundles and attests them."""
+
+from dokimi.evidence.attesting import Outcome, attest_cells
+from dokimi.records.output import CliOutput, NextOutput, completed
+from dokimi.reports.text import log
+from dokimi.verbs.context import Context
+
+
+def main(context: Context) -> CliOutput:
+    return told(context, attest_cells(context.out.path, context.options))
+
+
+def told(context: Context, outcome: Outcome) -> CliOutput:
+    output = completed()
+    output["artifacts"] = outcome.artifacts
+    context.say(outcome.said)
+    if outcome.public_key:
+        argv = ["dokimi", "verify", "--public-key", outcome.public_key]
+        output["next"] = [NextOutput(argv=argv, why="Others can check the evidence with your public key.")]
+        (context.say if context.speaks else log)(f"Others can check it with: {' '.join(argv)}")
+    return output
