@@ -81,14 +81,14 @@ def session_of(step: Step) -> tuple[Path, dict[str, str]]:
         ) from error
 
 
-def run_isolated(step: Step) -> CliOutput:
+def run_isolated(step: Step, relay: bool = False) -> CliOutput:
     """Runs a verb in its own environment. `-I` keeps the repository's modules off its path."""
     python, env = session_of(step)
     try:
         with tempfile.NamedTemporaryFile(prefix="dokimi-step-") as exchange:
             Path(exchange.name).write_bytes(pickle.dumps(step))
             command = [str(python), "-I", "-m", "dokimi.cli.step", exchange.name, str(os.getpid())]
-            code = wait(subprocess.Popen(command, env=env))
+            code = wait(subprocess.Popen(command, env=env), relay)
             if code:
                 raise InfraError("verb_crashed", f"The {step.verb} verb ended with status {code}.")
             output: CliOutput = pickle.loads(exchange.read())
@@ -97,9 +97,14 @@ def run_isolated(step: Step) -> CliOutput:
     return output
 
 
-def wait(child: subprocess.Popen[bytes]) -> int:
-    """Ctrl-C reaches the child by itself, and a request to stop is passed on. The child then winds up."""
-    on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+def wait(child: subprocess.Popen[bytes], relay: bool = False) -> int:
+    """Ctrl-C reaches the child by itself, and a request to stop is passed on. The child then winds up.
+
+    With `relay` an interrupt is passed on too, for when it does not come from a terminal.
+    """
+    on_interrupt = signal.signal(
+        signal.SIGINT, lambda *_: child.send_signal(signal.SIGINT) if relay else None
+    )
     on_terminate = signal.signal(signal.SIGTERM, lambda *_: child.send_signal(signal.SIGINT))
     try:
         return child.wait()
