@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dokimi.records.base import ArmName, Problem, Record
+from dokimi.records.base import ArmName, Problem, Record, digest
 from dokimi.records.chat import Message, Usage
 
 Stop = Literal["end", "time", "turns", "cell_cap", "length", "refusal", "context", "routed"]
@@ -95,3 +95,10 @@ class Trace(Record):
     id: str
     output: Output
     grade: Grade | None = None
+
+
+def trace_id(
+    name: tuple[str, BlockKind, str, str], slot: object, stored: bool, output: Output, grade: Grade | None
+) -> str:
+    """`name` is the cell's subject, block, model and task."""
+    return digest(name, slot, stored, output, grade)[:20]
