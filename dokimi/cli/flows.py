@@ -31,7 +31,7 @@ FLOWS = {
     ),
     "measure": Flow(
         "Does this skill help at all? `run --subject ID` does the same.",
-        ("validate", "plan", "run", "compare", "gate", "share", "report"),
+        ("validate", "fetch", "plan", "run", "compare", "gate", "share", "report"),
         without=("against", "accept", "nightly"),
     ),
 }
