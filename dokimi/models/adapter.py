@@ -11,6 +11,7 @@ from dokimi.records.chat import Message, Reply, Request, ToolCall, Usage
 Stop = Literal["end", "tools", "length", "refusal", "context"]
 Json = dict[str, object]
 _T = TypeVar("_T")
+_ABSURD_TOKENS = 10**9
 
 
 class Adapter(Protocol):
@@ -54,10 +55,11 @@ def amended(body: Json, key: str, **fields: object) -> Json:
 
 
 def counted(fresh: int | None, output: int | None, read: int | None, written: int | None) -> Usage | None:
-    """Counts that are partial or negative are no counts."""
-    if fresh is None or output is None or min(fresh, output, read or 0, written or 0) < 0:
+    """Counts that are partial, negative or past any model's context are no counts."""
+    if fresh is None or output is None:
         return None
-    return Usage(fresh, output, read or 0, written or 0)
+    counts = (fresh, output, read or 0, written or 0)
+    return Usage(*counts) if all(0 <= count < _ABSURD_TOKENS for count in counts) else None
 
 
 def arguments_of(call: ToolCall) -> Json:

@@ -35,6 +35,7 @@ class Models:
 
     def __exit__(self, *error: object) -> None:
         self.stop()
+        self._wallet.write_off()
         for line in self._lines.values():
             line.close()
 
@@ -45,6 +46,10 @@ class Models:
     def stop(self) -> None:
         """Waiting and later calls raise `FatalError`. Those in flight are paid for, so they may finish."""
         self._halt.stop(FatalError("stopped", "The run was stopped."))
+
+    def sleep(self, seconds: float) -> None:
+        """Raises `FatalError` as soon as the run stops."""
+        self._halt.sleep(seconds)
 
     def caller(self, spec: ModelSpec, max_usd: float, seconds: float | None = None) -> MeteredCaller:
         """No SDK is imported until the first call, so a run served from the store needs none."""

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from dokimi.models.adapter import Json, Stop, parse, turn
-from dokimi.models.failures import Failure, Kind
+from dokimi.models.failures import Failure, Kind, unreadable
 from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, unwrap, usage_of
 from dokimi.models.streams import as_chunks
 from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall
@@ -133,6 +133,8 @@ class Completions:
             )
             for index, call in enumerate(given)
         ]
+        if not (text or calls or said.refusal or choice.finish_reason):
+            raise unreadable("it has no content and no finish_reason")
         native = choice.message if all(call.id for call in given) else None
         stop = "refusal" if said.refusal else _STOPS.get(choice.finish_reason)
         output = counts.completion_tokens

@@ -1,6 +1,9 @@
 """The HTTP client under the Anthropic and OpenAI SDKs, and what its errors mean."""
 
+import math
+import time
 from collections import deque
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import httpx2
@@ -9,6 +12,33 @@ from dokimi.errors import InputError
 from dokimi.models.failures import Failure, Kind
 
 CONNECT_SECONDS = 5.0
+MAX_REPLY_BYTES = 64 << 20
+
+
+class _Bounded(httpx2.SyncByteStream):
+    """A body that must end. httpx times each read alone, so keep-alive bytes would hold a call for ever."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.SyncByteStream)
+        self._body = response.stream
+        self._deadline = time.monotonic() + (response.request.extensions["timeout"]["read"] or math.inf)
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._body:
+            size += len(chunk)
+            if time.monotonic() > self._deadline:
+                raise httpx2.ReadTimeout("the reply did not end")
+            if size > MAX_REPLY_BYTES:
+                raise httpx2.ReadError(f"the reply is over {MAX_REPLY_BYTES >> 20} MiB")
+            yield chunk
+
+    def close(self) -> None:
+        self._body.close()
+
+
+def _bound(response: httpx2.Response) -> None:
+    response.stream = _Bounded(response)
 
 
 class Connections(httpx2.Client):
@@ -23,7 +53,7 @@ class Connections(httpx2.Client):
         try:
             client = self._idle.pop()
         except IndexError:
-            client = httpx2.Client(verify=self._tls)
+            client = httpx2.Client(verify=self._tls, event_hooks={"response": [_bound]})
         try:
             return client.send(request, **options)  # type: ignore[arg-type]
         finally:

@@ -77,7 +77,15 @@ class Wallet:
 
     def settle(self, granted: Quote, charge: Usage) -> None:
         with self._settled:
+            if not self._open:
+                return  # It was written off.
             self.spent += charge
             self._open -= 1
             self._reserved = self._reserved - granted.usd if self._open else 0.0
             self._settled.notify()
+
+    def write_off(self) -> None:
+        """Once the run has stopped, charges the calls that nobody waits for at their reservations."""
+        with self._settled:
+            self.spent += Usage(usd=self._reserved, calls=self._open)
+            self._open, self._reserved = 0, 0.0

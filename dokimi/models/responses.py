@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from dokimi.models.adapter import Json, Stop, amended, parse, turn
-from dokimi.models.failures import Failure, Kind
+from dokimi.models.failures import Failure, Kind, unreadable
 from dokimi.models.openai_sdk import Cached, Endpoint, is_strict, unwrap, usage_of
 from dokimi.models.streams import whole_response
 from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall
@@ -113,6 +113,8 @@ def _items(message: Message) -> list[object]:
 def _read(response: _Response) -> Reply:
     if response.status not in (None, "completed", "incomplete"):
         raise Failure(Kind.BROKEN, f"the response is {response.status}", billed=True)
+    if not (response.status or response.output):
+        raise unreadable("it has no output and no status")
     items = parse(response.output, list[_Item])
     messages = [item for item in items if item.type == "message"]
     answers = [item for item in messages if item.phase == "final_answer"] or messages
