@@ -55,6 +55,10 @@ class FatalError(InfraError):
     """An infrastructure error that every later call would meet too, so the run stops."""
 
 
+def interrupted() -> InfraError:
+    return InfraError("interrupted", "Interrupted. Run the same command again to go on.")
+
+
 class RunCapReached(Exception):
     """The run's cap cannot pay for the next call. The cell is left unfinished."""
 

@@ -1,7 +1,6 @@
 """Fills one order: from the store where it can, and from the agent and the graders where it must."""
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import BinaryIO
 
 import msgspec
@@ -18,16 +17,22 @@ _SAID = 400
 
 
 class Drawer:
-    def __init__(self, arms: Mapping[str, Arm], agent: Agent, store: Store, traces: BinaryIO) -> None:
+    def __init__(
+        self,
+        arms: Mapping[str, Arm],
+        agent: Agent,
+        store: Store,
+        traces: BinaryIO,
+        sleep: Callable[[float], None],
+    ) -> None:
         self._arms, self._agent, self._store, self._traces = arms, agent, store, traces
-        self._busy: dict[tuple[int, str, str, int], threading.Lock] = {}
+        self._sleep = sleep
 
     def draw(self, order: Order) -> Cell:
         """An error that concerns this cell alone leaves it without a score. Any other is raised."""
         contest, slot = order.contest, order.slot
         key = contest.output_key(slot.task, slot.arm)
-        # Two blocks can share an output, as when a change edits only a task's assertions.
-        with self._busy.setdefault((contest.pairing.id, key, slot.arm, slot.rep), threading.Lock()):
+        with self._store.claims.held((contest.pairing.id, key, slot.arm, slot.rep), self._sleep):
             return self._draw(order, key)
 
     def _draw(self, order: Order, key: str) -> Cell:

@@ -2,12 +2,10 @@
 
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
-from queue import SimpleQueue
 from typing import Literal
 
-from dokimi.errors import DokimiError, FatalError, InfraError, RunCapReached
+from dokimi.errors import DokimiError, FatalError, RunCapReached, interrupted
 from dokimi.models.client import Models
 from dokimi.records.cells import Cell
 from dokimi.records.plan import Plan
@@ -15,6 +13,7 @@ from dokimi.redaction import scrub
 from dokimi.reports.progress import Progress
 from dokimi.scheduler.contest import Contest, Order
 from dokimi.scheduler.drawing import Drawer
+from dokimi.scheduler.workers import Workers
 
 _HOPELESS = 12
 """This many lost cells, if they are most of all that came back, stop the run."""
@@ -24,44 +23,26 @@ class Loop:
     def __init__(self, plan: Plan, models: Models, drawer: Drawer, progress: Progress) -> None:
         self.status: Literal["complete", "capped", "unaffordable", "error"] = "complete"
         self.error: DokimiError | None = None
-        self._plan, self._models, self._drawer, self._progress = plan, models, drawer, progress
+        self._plan, self._models, self._progress = plan, models, progress
         self._queue: deque[Order] = deque()
-        self._back: SimpleQueue[Future[Cell]] = SimpleQueue()
-        self._flying: dict[Future[Cell], Order] = {}
+        self._workers = Workers(models.width, drawer.draw, models.stop)
+        self._crash: Exception | None = None
         self._done = self._lost = self._paid = 0
         self._paid_usd = 0.0
-        self._halted = False
+        self._halted = self.interrupted = self._dropped = False
 
     @property
     def _left_usd(self) -> float:
         return self._plan.settings.max_usd - self._models.spent.usd
 
-    @property
-    def at_most_usd(self) -> float:
-        """What was spent, with each cell that has not come back at its cap."""
-        flying = sum(not future.done() for future in self._flying)
-        settings = self._plan.settings
-        return (
-            min(settings.max_usd, self._models.spent.usd + flying * settings.cell_max_usd)
-            if flying
-            else self._models.spent.usd
-        )
-
     def run(self, contests: Sequence[Contest]) -> None:
-        with ThreadPoolExecutor(self._models.width) as self._pool:
-            try:
-                if self._plan.forecast.usd <= self._left_usd:
-                    self._finish(contests, extras=contests)
-                else:
-                    self._one_subject_at_a_time(contests)
-            except KeyboardInterrupt:
-                self._progress.note(
-                    "Keeping the calls in flight, which are paid for. Ctrl-C again drops them."
-                )
-                self._fail(InfraError("interrupted", "Interrupted. Run the same command again to go on."))
-                self._drain()
-            finally:
-                self._models.stop()
+        with self._workers:
+            if self._plan.forecast.usd <= self._left_usd:
+                self._finish(contests, extras=contests)
+            else:
+                self._one_subject_at_a_time(contests)
+        if self._crash:
+            raise self._crash
 
     def _one_subject_at_a_time(self, contests: Sequence[Contest]) -> None:
         """Under a tight cap, whole verdicts on some subjects are worth more than parts of all."""
@@ -75,7 +56,7 @@ class Loop:
                 self._finish(own, extras=[contest for contest in own if contest.block.reps])
             else:
                 self.status = "capped"
-        if not begun:
+        if not begun and not self._halted:
             self.status = "unaffordable"
         self._finish([], extras=[contest for contest in begun if not contest.block.reps])
 
@@ -103,25 +84,31 @@ class Loop:
         return max(1, min(width, int(self._left_usd / usual))) if usual else width
 
     def _drain(self) -> None:
-        while self._flying or (self._queue and not self._halted):
-            while self._queue and not self._halted and len(self._flying) < self._room():
-                order = self._queue.popleft()
-                future = self._pool.submit(self._drawer.draw, order)
-                self._flying[future] = order
-                future.add_done_callback(self._back.put)
-            self._receive(self._back.get())
+        workers = self._workers
+        while not self._dropped and (workers.flying or (self._queue and not self._halted)):
+            while self._queue and not self._halted and workers.flying < self._room():
+                workers.send(self._queue.popleft())
+            match workers.receive():
+                case None:
+                    self._interrupt()
+                case (order, Cell() as cell):
+                    self._receive(order, cell)
+                case (_, RunCapReached()):
+                    # What the store holds is still free, so the other orders are tried.
+                    self.status = self.status if self._halted else "capped"
+                case (_, DokimiError() as error):
+                    self._fail(error)
+                case (_, Exception() as error):
+                    # It is raised once the other cells in flight are in the store.
+                    self._crash, self._halted = self._crash or error, True
 
-    def _receive(self, future: Future[Cell]) -> None:
-        order = self._flying.pop(future)
-        try:
-            cell = future.result()
-        except RunCapReached:
-            # What the store holds is still free, so the other orders are tried.
-            self.status = self.status if self._halted else "capped"
-            return
-        except DokimiError as error:
-            self._fail(error)
-            return
+    def _interrupt(self) -> None:
+        self._dropped, self.interrupted = self.interrupted, True
+        if not self._dropped:
+            self._progress.note("Keeping the calls in flight, which are paid for. Ctrl-C again drops them.")
+        self._fail(interrupted())
+
+    def _receive(self, order: Order, cell: Cell) -> None:
         contest = order.contest
         contest.cells.append(cell)
         self._count(cell)
@@ -139,7 +126,7 @@ class Loop:
         elif not cell.cached:
             self._paid += 1
             self._paid_usd += cell.usage.usd + cell.judge_usd
-        known = self._done + len(self._flying) + len(self._queue)
+        known = self._done + self._workers.flying + len(self._queue)
         self._progress.update(self._done, max(known, self._plan.forecast.cells), self._models.spent.usd)
 
     def _fail(self, error: DokimiError) -> None:

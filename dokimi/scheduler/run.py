@@ -1,10 +1,7 @@
 """From a plan to a result."""
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -37,13 +34,13 @@ _OUTAGES = (Kind.UNREACHABLE, Kind.BROKEN, Kind.OVERLOADED, Kind.THROTTLED, Kind
 def run_plan(plan: Plan, git: Git, cache_dir: Path, traces: Path, fresh: bool) -> Result:
     """Whatever stops the run, the result holds every cell that was finished, and the ledger its cost."""
     result, began = empty_result(plan, places.origin()), time.monotonic()
-    with Store(cache_dir, fresh) as store, traces.open("wb") as trace_file, _winding_up():
+    with Store(cache_dir, fresh) as store, traces.open("wb") as trace_file:
         ledger, run = Ledger(cache_dir, git), _Run(plan, git, store, trace_file)
         cap = ledger.begin(plan, result)
         try:
             run.play(cap)
         finally:
-            ledger.end(plan, result, sum(loop.at_most_usd for loop in run.loops))
+            ledger.end(plan, result, run.spent.usd)
     loop = run.loops[-1]
     return replace(
         result,
@@ -72,7 +69,7 @@ class _Run:
         settings = self.plan.settings
         self._pass(cap, settings.judge, self._all_contests)
         error, fallback = self.loops[0].error, settings.fallback
-        if not (fallback and error and error.code in _OUTAGES):
+        if self.loops[0].interrupted or not (fallback and error and error.code in _OUTAGES):
             return
         if down := next((model for model in settings.models if f"{model.id}: " in error.message), None):
             log(f"{error.message} Going on with the fallback, {fallback.id}.")
@@ -81,14 +78,16 @@ class _Run:
 
     def _pass(self, cap: float, judge: ModelSpec | None, contests: Callable[[Agent], list[Contest]]) -> None:
         plan = replace(self.plan, settings=replace(self.plan.settings, max_usd=cap, judge=judge))
-        with (
-            Models(cap, plan.settings.concurrency) as models,
-            Progress(plan.forecast.cells, cap, live=True) as progress,
-        ):
-            agent = Agent(plan.settings, self.git, models)
-            self.loops.append(Loop(plan, models, Drawer(plan.arms, agent, self.store, self.traces), progress))
-            self.loops[-1].run(contests(agent))
-        self.spent, self.version = self.spent + models.spent, agent.version
+        models = Models(cap, plan.settings.concurrency)
+        try:
+            with models, Progress(plan.forecast.cells, cap, live=True) as progress:
+                agent = Agent(plan.settings, self.git, models)
+                drawer = Drawer(plan.arms, agent, self.store, self.traces, models.sleep)
+                self.version = agent.version
+                self.loops.append(Loop(plan, models, drawer, progress))
+                self.loops[-1].run(contests(agent))
+        finally:
+            self.spent += models.spent
 
     def _all_contests(self, agent: Agent) -> list[Contest]:
         share = gated_comparisons(self.plan)
@@ -124,19 +123,6 @@ class _Run:
             again[-1].fallback_for = down.id if old.model == down else None
         self.contests = kept + again
         return again
-
-
-@contextmanager
-def _winding_up() -> Iterator[None]:
-    """A request to stop, as CI sends when it cancels a job, ends the run as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _place(cell: Cell) -> tuple[str, str, bool, int]:

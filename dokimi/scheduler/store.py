@@ -5,13 +5,14 @@ import sqlite3
 import threading
 import time
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 
 from dokimi.errors import FatalError, InputError
 from dokimi.records.baseline import MAX_AGE
 from dokimi.records.cells import Grade, Output
+from dokimi.scheduler.claims import Claims
 
 _VERSION = 1
 _TABLES = f"""
@@ -30,6 +31,8 @@ PRAGMA user_version = {_VERSION};
 _encode = msgspec.msgpack.Encoder().encode
 _outputs = msgspec.msgpack.Decoder(Output)
 _grades = msgspec.msgpack.Decoder(Grade)
+_DISK_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR")
+T = TypeVar("T")
 
 
 class Pairing(NamedTuple):
@@ -65,25 +68,42 @@ class Store:
                 if version < _VERSION:
                     self._db.executescript(f"BEGIN; {_TABLES} COMMIT;")
             except sqlite3.Error as error:
-                message = (
-                    f"Cannot open the cell store {self.path}: {error}. Move it away, or pass --cache-dir."
-                )
-                raise InputError("bad_store", message, "--cache-dir") from error
+                raise self._failure(error) from error
         if version > _VERSION:
             raise InputError("bad_store", f"{self.path} was written by a newer dokimi.", "--cache-dir")
+        self.claims = Claims(folder)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._db.close()
+        self.claims.close()
+        with self._lock:
+            self._db.close()
+
+    def _failure(self, error: Exception) -> FatalError | InputError:
+        """A disk that is full or failing is no reason to throw the store away."""
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(_DISK_FAULTS):
+            message = f"Cannot write the cell store {self.path}: {error}. Make room, and run again to go on."
+            return FatalError("store_failed", message)
+        if name.startswith("SQLITE_BUSY"):
+            return FatalError("store_failed", f"Another process has kept {self.path} locked for a minute.")
+        message = f"Cannot use the cell store {self.path}: {error}. Move it away, or pass --cache-dir."
+        return InputError("bad_store", message, "--cache-dir")
+
+    def _decode(self, decoder: "msgspec.msgpack.Decoder[T]", blob: bytes) -> T:
+        try:
+            return decoder.decode(blob)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise self._failure(error) from error
 
     def query(self, sql: str, *values: object) -> list[sqlite3.Row]:
         try:
             with self._lock:
                 return self._db.execute(sql, values).fetchall()
         except sqlite3.Error as error:
-            raise FatalError("store_failed", f"The cell store {self.path} failed: {error}") from error
+            raise self._failure(error) from error
 
     def pairing(self, key: str, subject: str, model: str) -> Pairing:
         """Resumes the latest pairing under this key. A fresh store starts one, which borrows nothing."""
@@ -122,7 +142,7 @@ class Store:
 
     def _saved(self, where: str, *values: object) -> Saved | None:
         rows = self.query(f"SELECT id, at, output FROM outputs WHERE {where}", *values)
-        return Saved(rows[0][0], rows[0][1], _outputs.decode(rows[0][2])) if rows else None
+        return Saved(rows[0][0], rows[0][1], self._decode(_outputs, rows[0][2])) if rows else None
 
     def put_output(self, pairing: Pairing, key: str, arm: str, rep: int, output: Output) -> Saved:
         """If another process got there first, its output stands, so that both runs agree."""
@@ -131,11 +151,11 @@ class Store:
             " ON CONFLICT (key, pairing, arm, rep) DO UPDATE SET at = at RETURNING id, at, output",
             *(pairing.id, key, arm, rep, int(time.time()), _encode(output)),
         )
-        return Saved(number, at, _outputs.decode(kept))
+        return Saved(number, at, self._decode(_outputs, kept))
 
     def grade(self, output: int, key: str) -> Grade | None:
         rows = self.query("SELECT grade FROM grades WHERE output = ? AND key = ?", output, key)
-        return _grades.decode(rows[0][0]) if rows else None
+        return self._decode(_grades, rows[0][0]) if rows else None
 
     def put_grade(self, output: int, key: str, grade: Grade) -> Grade:
         [(kept,)] = self.query(
@@ -143,4 +163,4 @@ class Store:
             " ON CONFLICT (output, key) DO UPDATE SET key = key RETURNING grade",
             *(output, key, _encode(grade)),
         )
-        return _grades.decode(kept)
+        return self._decode(_grades, kept)
