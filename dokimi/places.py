@@ -38,6 +38,16 @@ def out_dir(options: Options) -> Path:
     return (options.out_dir or repo_root(options) / ".dokimi/out").resolve()
 
 
+def make_out_dir(path: Path) -> None:
+    """A folder that dokimi made is hidden from git."""
+    try:
+        path.mkdir(parents=True)
+        (path / ".gitignore").write_text("*\n")
+    except FileExistsError:
+        if not path.is_dir():
+            raise InputError("bad_out_dir", f"{path} is not a folder.", "--out-dir") from None
+
+
 def _user_cache() -> Path:
     from platformdirs import user_cache_path
 

@@ -1,5 +1,6 @@
 """The `dokimi` command, and what it shares with nox and invoke. Only `step` needs third-party code."""
 
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command in ("-h", "--help", "--version"):
         print(__version__ if command == "--version" else overview())
         return 0
+    try:
+        return _run(command, rest)
+    except KeyboardInterrupt:
+        # Between verbs there is nothing to wind up, so the signal takes its usual course.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+        raise
+
+
+def _run(command: str, rest: list[str]) -> int:
     from dokimi.cli.chain import Chain
 
     chain = Chain(command, rest)

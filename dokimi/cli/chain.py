@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from dokimi.cli.arguments import parse
 from dokimi.cli.flows import FLOWS, NOISE
-from dokimi.errors import DokimiError, worst
+from dokimi.cli.turn import Turn
+from dokimi.errors import DokimiError, interrupted, worst
 from dokimi.options import Options
 from dokimi.records.output import CliOutput, ErrorOutput, completed, failed
 from dokimi.reports.text import log
@@ -39,6 +40,7 @@ class Chain:
         self._command = command
         self._outputs: list[CliOutput] = []
         self._waiting = list(verbs)
+        self._turn: Turn | None = None
         if isinstance(arguments, Options):
             self.options = arguments
             return
@@ -56,6 +58,16 @@ class Chain:
             self._waiting = flow_verbs(command, self.options)
         elif self.options.noise:
             self.options, self._waiting = replace(self.options, flow="noise"), list(NOISE)
+        if self.options.flow and self._waiting != [command]:
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        """Without its turn a flow writes nothing, not even the report."""
+        try:
+            self._turn = Turn(self.options)
+        except (DokimiError, KeyboardInterrupt) as error:
+            self._waiting = []
+            self._outputs.append(failed(error if isinstance(error, DokimiError) else interrupted()))
 
     @property
     def next_verb(self) -> str | None:
@@ -72,6 +84,8 @@ class Chain:
             output = execute(step)
         except DokimiError as error:
             output = failed(error)
+        except KeyboardInterrupt:
+            output = failed(interrupted())
         self.add(output)
 
     def add(self, output: CliOutput) -> None:
@@ -93,6 +107,8 @@ class Chain:
 
     def finish(self) -> int:
         """Prints what is left to print, and gives the exit code."""
+        if self._turn:
+            self._turn.end()
         output = self.output()
         if output["status"] == "error" and output["error"]:
             log(f"dokimi: {output['error']['code']}: {output['error']['message']}")

@@ -1,5 +1,6 @@
 """Runs verbs in this process, and is the one place where their errors are caught."""
 
+import errno
 import gc
 import os
 import pickle
@@ -12,10 +13,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Self
 
+from dokimi import places
 from dokimi.cli.chain import Step
 from dokimi.cli.environments import installed
 from dokimi.cli.isolation import needs_of, run_isolated
-from dokimi.errors import DokimiError, Exit, InfraError
+from dokimi.errors import DokimiError, Exit, InfraError, interrupted
+from dokimi.options import Options
 from dokimi.records.base import Problem, problem_of
 from dokimi.records.output import CliOutput, failed
 from dokimi.redaction import scrub
@@ -49,9 +52,9 @@ class Process(ExitStack):
         except DokimiError as raised:
             error = raised
         except KeyboardInterrupt:
-            error = InfraError("interrupted", "Interrupted. Run the same command again to go on.")
+            error = interrupted()
         except OSError as raised:
-            error = InfraError("os_error", str(raised))
+            error = InfraError("os_error", _explained(raised, step.options))
         except Exception as raised:
             for line in traceback.format_exc().splitlines():
                 log(line)
@@ -63,6 +66,14 @@ class Process(ExitStack):
             if step.options.flow or not (context.out / "verdict").exists():
                 context.out.keep_error(problem_of(error))
         return failed(error)
+
+
+def _explained(error: OSError, options: Options) -> str:
+    """A write that finds no room does not say which file it was for."""
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return str(error)
+    place = error.filename or f"{places.out_dir(options)} or {places.cache_dir(options)}"
+    return f"Cannot write to {place}: {error.strerror}. Make room, and run again to go on."
 
 
 def _end_with(parent: int) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from dokimi.errors import InputError, InvalidError
+from dokimi.places import make_out_dir
 from dokimi.records.base import Document, Problem
 from dokimi.records.baseline import Advance
 from dokimi.records.cells import Trace
@@ -43,18 +44,14 @@ _DOCUMENTS: dict[type[Document], tuple[str, str]] = {
 """The file of each document, and the verb that writes it."""
 
 D = TypeVar("D", bound=Document)
+T = TypeVar("T")
 
 
 class OutDir:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._known: dict[type[Document], Document] = {}
-        try:
-            path.mkdir(parents=True)
-            (path / ".gitignore").write_text("*\n")
-        except FileExistsError:
-            if not path.is_dir():
-                raise InputError("bad_out_dir", f"{path} is not a folder.", "--out-dir") from None
+        make_out_dir(path)
 
     def __truediv__(self, key: str) -> Path:
         return self.path / FILES[key]
@@ -82,8 +79,11 @@ class OutDir:
 
     def put(self, key: str, data: bytes) -> None:
         partial = self.path / f".{FILES[key]}.{os.getpid()}"
-        partial.write_bytes(data)
-        partial.replace(self / key)
+        try:
+            partial.write_bytes(data)
+            partial.replace(self / key)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def write(self, document: Document) -> None:
         self.put(_DOCUMENTS[type(document)][0], msgspec.json.encode(document) + b"\n")
@@ -96,10 +96,7 @@ class OutDir:
         path = self / key
         if not path.exists():
             return None
-        try:
-            document = msgspec.json.decode(path.read_bytes(), type=kind)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError("damaged_file", f"{path} is damaged: {error}. Run `{verb}` again.") from error
+        document = _decoded(path, path.read_bytes(), kind, f"Run `{verb}` again.")
         if isinstance(document, Plan):
             if document.hash != document.content_hash():
                 raise InvalidError("digest_mismatch", f"{path} was changed after planning. Plan again.")
@@ -117,7 +114,7 @@ class OutDir:
     def traces(self) -> Iterator[Trace]:
         if (self / "traces").exists():
             with (self / "traces").open("rb") as lines:
-                yield from map(msgspec.json.Decoder(Trace).decode, lines)
+                yield from (_decoded(self / "traces", line, Trace, "Run `run` again.") for line in lines)
 
     def keep_error(self, problem: Problem) -> None:
         """Leaves the first error for `report`, which may be another process."""
@@ -126,4 +123,11 @@ class OutDir:
 
     def error(self) -> Problem | None:
         path = self / "error"
-        return msgspec.json.decode(path.read_bytes(), type=Problem) if path.exists() else None
+        return _decoded(path, path.read_bytes(), Problem, "Remove it.") if path.exists() else None
+
+
+def _decoded(path: Path, data: bytes, kind: type[T], remedy: str) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise InputError("damaged_file", f"{path} is damaged: {error}. {remedy}") from error

@@ -1,7 +1,7 @@
 """Grades a run's saved workspaces again, and rewrites result.json and traces.jsonl."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -12,13 +12,12 @@ from dokimi.errors import InputError
 from dokimi.gate.compare import cells_by_place
 from dokimi.options import argv
 from dokimi.records.base import Problem
-from dokimi.records.cells import Cell, Trace
+from dokimi.records.cells import Cell
 from dokimi.records.output import ERROR_VERDICTS, CliOutput, NextOutput
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 from dokimi.reports.text import count, percent
 from dokimi.verbs.context import Context
-from dokimi.verbs.outdir import OutDir
 from dokimi.verbs.outputs import error_output, run_output
 
 _LISTED = 30
@@ -70,7 +69,7 @@ def _rewrite(context: Context, plan: Plan, result: Result) -> tuple[Result, int,
     partial = out.path / f".regraded.{os.getpid()}"
     try:
         with partial.open("wb") as file:
-            for each in regrade_cells(plan, result.cells, _traces(out), context.git):
+            for each in regrade_cells(plan, result.cells, out.traces(), context.git):
                 file.write(msgspec.json.encode(each.trace) + b"\n")
                 graded |= {each.trace.id: each.cell} if each.cell else {}
                 problems += [each.problem] if each.problem else []
@@ -83,13 +82,6 @@ def _rewrite(context: Context, plan: Plan, result: Result) -> tuple[Result, int,
     finally:
         partial.unlink(missing_ok=True)
     return result, len(graded), problems
-
-
-def _traces(out: OutDir) -> Iterator[Trace]:
-    try:
-        yield from out.traces()
-    except msgspec.DecodeError as error:
-        raise InputError("damaged_file", f"{out / 'traces'} is damaged: {error}. Run `run` again.") from error
 
 
 def _move(old: Cell, new: Cell) -> str:
