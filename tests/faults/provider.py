@@ -1,0 +1,102 @@
+"""A provider that fails at random, and keeps its own books: what it billed, and what it delivered."""
+
+import itertools
+import json
+import random
+import re
+import threading
+from collections import Counter
+
+from dokimi.records.chat import Usage
+from tests.support.cli import recite
+from tests.support.judge import is_judging, rule
+from tests.support.model_protocols import tokens
+from tests.support.model_server import Answer, ModelServer
+
+PRICE = {"input": 1, "output": 5}
+TIMEOUT = 3
+SERIAL = re.compile(rb"Answer (\d+)\.")
+_serials = itertools.count(1)
+
+_HOLLOW = {
+    "chat": {"choices": [{"message": {}}]},
+    "messages": {"content": []},
+    "responses": {"output": []},
+    "converse": {"output": {"message": {"content": []}}},
+}
+_GARBAGE = [
+    b"",
+    b"<html>Bad gateway</html>",
+    b"null",
+    b"[]",
+    b"{}",
+    b'{"choices": [',
+    b"\xff\xfe",
+    b"[" * 9999,
+]
+REFUSALS = {
+    "429": lambda rng, call: Answer(status=429, headers={"Retry-After": rng.choice(["0", "0.2", "soon"])}),
+    "5xx": lambda rng, call: Answer(status=rng.choice([500, 502, 503, 529])),
+}
+"""These are free."""
+LOSSES = {
+    "504": lambda rng, call: Answer(status=504),
+    "stall": lambda rng, call: Answer(
+        "Late.", **rng.choice([{"delay": 600}, *[{"drip": TIMEOUT / 4}] * (call.protocol != "converse")])
+    ),
+    "cut": lambda rng, call: rng.choice([Answer(drop=True), Answer("Cut short.", cut=True)]),
+    "malformed": lambda rng, call: Answer(body=rng.choice([*_GARBAGE, *[_HOLLOW[call.protocol]] * 3])),
+}
+"""The work was done and its answer lost, so these are billed at the whole output allowance."""
+FAULTS = [*REFUSALS, *LOSSES, "no usage", "bad ruling"]
+
+
+class Provider(ModelServer):
+    """Each final answer has a serial number, by which it is found again in the store.
+
+    `rates` gives the chance of each fault on a call, and `events` what to do at the nth call.
+    """
+
+    def __init__(self, seed, rates):
+        super().__init__(self._answer)
+        self.events = {}
+        self.denying = False
+        self.billed = 0.0
+        self.answers = set()
+        self.rulings = Counter()
+        self.met = Counter()
+        self._rng, self._rates = random.Random(seed), rates
+        self._numbers = itertools.count(1)
+        self._books = threading.Lock()
+
+    def _answer(self, call):
+        self.events.get(next(self._numbers), lambda: None)()
+        with self._books:
+            if self.denying:
+                return Answer(status=401, error="The key was revoked.")
+            fault = next((name for name, rate in self._rates.items() if self._rng.random() < rate), None)
+            fault = None if fault == "bad ruling" and not is_judging(call) else fault
+            self.met.update([fault] if fault else [])
+            if fault in REFUSALS:
+                return REFUSALS[fault](self._rng, call)
+            output = call.max_tokens if fault in (*LOSSES, "no usage") else min(400, call.max_tokens)
+            usage = Usage(tokens(call.text), output)
+            self.billed += (usage.input * PRICE["input"] + usage.output * PRICE["output"]) / 1e6
+            if fault in LOSSES:
+                return LOSSES[fault](self._rng, call)
+            answer = self._bad_ruling() if fault == "bad ruling" else self._sound(call)
+            answer.usage, answer.delay = fault != "no usage" and usage, self._rng.uniform(0, 0.02)
+            return answer
+
+    def _bad_ruling(self):
+        failing = json.dumps({"rulings": [{"criterion": 7, "evidence": "", "passed": False}]})
+        return self._rng.choice([*map(Answer, ["{}", "It fails.", failing]), Answer('{"rul', stop="length")])
+
+    def _sound(self, call):
+        if is_judging(call):
+            self.rulings.update(map(int, SERIAL.findall(call.prompt.encode())[:1]))
+            return Answer(rule(call, lambda criterion, answer: criterion.split()[-1] in answer))
+        if "load_skill" in call.tools and not call.results:
+            return Answer(calls=[("load_skill", {"name": "facts"})])
+        self.answers.add(serial := next(_serials))
+        return Answer(f"{recite(call)} Answer {serial}.")
