@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import VerificationError
-from securesystemslib.signer import Key, Signature, Signer
+from securesystemslib.signer import Key, Signature, Signer  # type: ignore[attr-defined]
 
 from dokimi.evidence.layout import Refused
 from dokimi.records.evidence import (

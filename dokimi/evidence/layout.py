@@ -44,7 +44,7 @@ def load(path: Path | str, limit: int) -> bytes:
         raise Refused("is a link" if stat.S_ISLNK(status.st_mode) else "is not a plain file")
     if status.st_size > limit:
         raise Refused(f"is larger than {limit // MIB} MiB")
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
         return file.read(status.st_size)
 
 
