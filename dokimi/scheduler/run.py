@@ -31,11 +31,17 @@ _OUTAGES = (Kind.UNREACHABLE, Kind.BROKEN, Kind.OVERLOADED, Kind.THROTTLED, Kind
 """A wrong key or a spent account is for the user to mend, and no fallback hides it."""
 
 
-def run_plan(plan: Plan, git: Git, cache_dir: Path, traces: Path, fresh: bool) -> Result:
-    """Whatever stops the run, the result holds every cell that was finished, and the ledger its cost."""
+def run_plan(
+    plan: Plan, git: Git, cache_dir: Path, traces: Path, fresh: bool, share: int | None = None
+) -> Result:
+    """Whatever stops the run, the result holds every cell that was finished, and the ledger its cost.
+
+    A shard's plan has only some subjects, so it is given the `share` of the whole plan's comparisons.
+    """
     result, began = empty_result(plan, places.origin()), time.monotonic()
     with Store(cache_dir, fresh) as store, traces.open("wb") as trace_file:
-        ledger, run = Ledger(cache_dir, git), _Run(plan, git, store, trace_file)
+        ledger = Ledger(cache_dir, git)
+        run = _Run(plan, git, store, trace_file, share or gated_comparisons(plan))
         cap = ledger.begin(plan, result)
         try:
             run.play(cap)
@@ -60,6 +66,7 @@ class _Run:
     git: Git
     store: Store
     traces: BinaryIO
+    share: int
     loops: list[Loop] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
     spent: Usage = field(default_factory=Usage)
@@ -90,9 +97,8 @@ class _Run:
             self.spent += models.spent
 
     def _all_contests(self, agent: Agent) -> list[Contest]:
-        share = gated_comparisons(self.plan)
         self.contests = [
-            Contest(subject, block, model, share, agent, self.store)
+            Contest(subject, block, model, self.share, agent, self.store)
             for subject in self.plan.subjects
             for block in subject.blocks
             for model in self.plan.settings.models
@@ -104,7 +110,7 @@ class _Run:
 
         Those of other models replay from the cell store, and go on.
         """
-        share, again, kept = gated_comparisons(self.plan), [], []
+        again, kept = [], []
         for old in self.contests:
             if old.model == down:
                 kept.append(old)
@@ -115,7 +121,7 @@ class _Run:
                     old.subject,
                     old.block,
                     fallback if old.model == down else old.model,
-                    share,
+                    self.share,
                     agent,
                     self.store,
                 )

@@ -5,34 +5,35 @@ import threading
 import time
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from dokimi.errors import RunCapReached
 from dokimi.records.cells import Cell
-from dokimi.scheduler.contest import Order
+
+T = TypeVar("T")
 
 _ECHO_SECONDS = 0.1
 """A signal to a process group arrives twice: directly, and passed on by the verb's runner."""
 
 
-class Filled(NamedTuple):
-    order: Order
+class Filled(NamedTuple, Generic[T]):
+    order: T
     outcome: Cell | Exception
 
 
-class Workers:
+class Workers(Generic[T]):
     """Daemons, unlike those of concurrent.futures, so that a run can end without a stalled call.
 
     Ctrl-C and SIGTERM, which CI sends when it cancels a job, arrive in the queue. As exceptions they
     could strike between any two lines of the loop, and lose a cell that it would then wait for.
     """
 
-    def __init__(self, width: int, draw: Callable[[Order], Cell], stop: Callable[[], None]) -> None:
+    def __init__(self, width: int, draw: Callable[[T], Cell], stop: Callable[[], None]) -> None:
         self.flying = 0
         """Orders that were sent and not yet received."""
         self._width, self._draw, self._stop = width, draw, stop
-        self._orders: SimpleQueue[Order | None] = SimpleQueue()
-        self._back: SimpleQueue[Filled | None] = SimpleQueue()
+        self._orders: SimpleQueue[T | None] = SimpleQueue()
+        self._back: SimpleQueue[Filled[T] | None] = SimpleQueue()
         self._threads = 0
         self._deaf_until = 0.0
 
@@ -49,14 +50,14 @@ class Workers:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def send(self, order: Order) -> None:
+    def send(self, order: T) -> None:
         self.flying += 1
         self._orders.put(order)
         if self._threads < min(self.flying, self._width):
             self._threads += 1
             threading.Thread(target=self._work, daemon=True).start()
 
-    def receive(self) -> Filled | None:
+    def receive(self) -> Filled[T] | None:
         """Waits for an order to come back. None is a request to stop."""
         filled = self._back.get()
         self.flying -= filled is not None

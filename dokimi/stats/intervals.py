@@ -77,7 +77,7 @@ def difference(a: list[list[float]], b: list[list[float]]) -> Interval | None:
     both = [(x, y) for x, y in zip(a, b, strict=False) if x and y]
     if not both:
         return None
-    before, after = _mean([x for x, _ in both]), _mean([y for _, y in both])
+    before, after = mean_score([x for x, _ in both]), mean_score([y for _, y in both])
     estimate = after.estimate - before.estimate
     down = hypot(after.estimate - after.low, before.high - before.estimate)
     up = hypot(after.high - after.estimate, before.estimate - before.low)
@@ -86,7 +86,8 @@ def difference(a: list[list[float]], b: list[list[float]]) -> Interval | None:
     return Interval(estimate, max(-1.0, estimate - down - slack), min(1.0, estimate + up + slack))
 
 
-def _mean(tasks: list[list[float]]) -> Interval:
+def mean_score(tasks: list[list[float]]) -> Interval:
+    """A 95% interval for the mean of the tasks' means, from samples of a fixed size."""
     mean = fmean(fmean(scores) for scores in tasks)
     cells = len(tasks) * min(len(scores) for scores in tasks)
 
