@@ -55,6 +55,13 @@ def test_the_plot_is_drawn_to_scale(show):
     assert (dot["x"] + dot["width"] / 2 - whole["x"]) / whole["width"] == pytest.approx(0.375, abs=0.005)
 
 
+def test_the_margin_is_drawn_only_where_something_is_held_to_it(show):
+    advised = measurement(failed=False, reference=None, outcome=None, effect=None)
+    page = show(report(ruled("advised", measurements=[advised])))
+    assert (page.locator(".bar").count(), page.locator(".zone").count()) == (1, 0)
+    assert "To pass" not in page.inner_text("#plot")
+
+
 def test_the_keyboard_reaches_any_cell_and_comes_back(show):
     page = show(report())
     page.focus("#subject-0 > summary")
@@ -93,6 +100,7 @@ def test_a_dark_phone(show):
     page = show(busy(), color_scheme="dark", viewport={"width": 360, "height": 700})
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 16, 20)"
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator(".grid").evaluate_all("all => all.every(it => it.parentNode.scrollWidth < 360)")
     page.click("#leads button")
     assert [side.bounding_box()["width"] for side in sides(page)] == [360, 360]
 

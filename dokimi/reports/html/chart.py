@@ -73,7 +73,7 @@ def chart(history: History) -> Chart:
         values = [(point, found) for point in points if (found := value(point))]
         if not values:
             return None
-        bottom = max(least, min(0, math.floor(min(each.low for _, each in values) * 4) / 4))
+        bottom = max(least, min(0, math.floor(min(each.low for _, each in values) * 2) / 2))
         gap = 0.25 if bottom == 0 else 0.5
 
         def y(number: float) -> float:

@@ -109,7 +109,7 @@ def _square(cell: Cell) -> Square:
         cell.rep,
         cell.score,
         cell.trace and line(cell.trace),
-        ", ".join(facts),
+        " · ".join(facts),
         [line(name) for name in cell.loaded],
         cell.stored,
         line(cell.error.message) if cell.error else trouble,

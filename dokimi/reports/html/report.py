@@ -58,7 +58,9 @@ def render(
     first = {row.cells[i].trace for row in rows[:_FULL_PAIRS] for i in row.pair if i is not None}
     sections = list(_sections(report, tables))
     plans = {subject.id: subject for subject in report.plan.subjects} if report.plan else {}
-    margin = report.plan.settings.margin if report.plan else None
+    bars = list(_bars(report))
+    gated = any(bar.tone != "quiet" for bar in bars)
+    margin = report.plan.settings.margin if report.plan and gated else None
     owned = defaultdict(list)
     for grid in tables:
         owned[grid.subject].append(grid)
@@ -72,7 +74,7 @@ def render(
         tone=tone(report.headline.verdict),
         opening=list(summary.opening(report)),
         facts=list(_facts(report)),
-        bars=list(_bars(report)),
+        bars=bars,
         margin=margin and {"x": _x(-margin), "points": signed(-margin)},
         sections=sections,
         closing=list(summary.closing(report)),
@@ -99,7 +101,11 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
     if plan:
         revision = plan.revision
         branch = f" ({revision.branch})" if revision.branch else ""
-        yield "Change", f"{revision.approved[:7]} → {(revision.head or '')[:7] or 'working tree'}{branch}"
+        head = f"{(revision.head or '')[:7] or 'working tree'}{branch}"
+        if revision.approved == revision.head:
+            yield "Commit", head
+        else:
+            yield "Change", f"{revision.approved[:7]} → {head}"
     if plan and result and result.cells:
         yield "Model", ", ".join(model.id for model in plan.settings.models)
         yield "Spent", f"{usd(result.spent.usd)} of {usd(plan.settings.max_usd)}"

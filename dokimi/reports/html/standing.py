@@ -14,6 +14,10 @@ class Standing(NamedTuple):
     tone: Tone
     word: str
 
+    @property
+    def advice(self) -> str:
+        return "no longer needed" if self.latest and self.latest.advice == "no_longer_needed" else ""
+
 
 def lift_tone(lift: Interval | None) -> Tone:
     """Only an interval that is clear of zero shows anything."""

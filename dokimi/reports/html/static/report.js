@@ -26,7 +26,7 @@ function rowView(grid, row, arms) {
     el("th", { scope: "row" },
       el("button", { class: "task", tabindex: -1, title: row.prompt, onclick: () => compare(grid, row) }, row.task),
       flag && el("span", { class: `pill ${tone}` }, flag)),
-    arms.map((arm) => el("td", {}, el("div", { class: "cells" }, cells(arm)))));
+    arms.map((arm) => el("td", { "data-arm": arm }, el("div", { class: "cells" }, cells(arm)))));
 }
 
 function gridView(grid) {
