@@ -38,7 +38,8 @@ class ServerError(InfraError):
     """`status` is 0 where no answer came."""
 
     def __init__(self, message: str, status: int = 0, code: str = "server_failed") -> None:
-        super().__init__(code, message, "DOKIMI_SERVER_URL")
+        about_token = code in ("unauthorised", "read_only")
+        super().__init__(code, message, "DOKIMI_TOKEN" if about_token else "DOKIMI_SERVER_URL")
         self.status = status
 
 

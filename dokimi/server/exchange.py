@@ -5,14 +5,16 @@ There a cell's id stands in place of its arm, and the store's own unique key kee
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 import msgspec
 
-from dokimi.gate.sheets import MAX_STORED
-from dokimi.records.base import digest
+from dokimi.gate.sheets import MAX_STORED, Slot
+from dokimi.records.base import ArmName, digest
 from dokimi.records.baseline import MAX_AGE
-from dokimi.records.cells import Grade
+from dokimi.records.cells import Cell, Trace, trace_id
 from dokimi.records.earlier import Run
 from dokimi.records.server import CellQuery, SharedCell, SharedCells
 from dokimi.scheduler.store import Store
@@ -25,7 +27,7 @@ _OUTPUTS = (
 )
 
 
-def _held(store: Store, subject: str) -> Iterator[tuple[str, int, str, tuple[str, str, int, int]]]:
+def _held(store: Store, subject: str) -> Iterator[tuple[str, int, str, tuple[str, ArmName, int, int]]]:
     """Each output's shared id, its number in this store, its key, and its model, arm, repetition and time."""
     for number, model, pairing, started, key, arm, rep, at in store.query(
         _OUTPUTS, subject, time.time() - MAX_AGE
@@ -34,25 +36,43 @@ def _held(store: Store, subject: str) -> Iterator[tuple[str, int, str, tuple[str
         yield id, number, key, (model, arm, rep, at)
 
 
-def drawn_by(run: Run, store: Store) -> Iterator[SharedCell]:
-    """Only this run's cells, since a store also holds those of other repositories."""
-    live = {
-        (cell.subject, cell.model, cell.arm, cell.rep, cell.at, cell.seconds)
-        for cell in run.result.cells
-        if not cell.stored
-    }
-    places = {each[:-1] for each in live}
+def _drawn(run: Run, store: Store) -> Iterator[tuple[list[Cell], SharedCell]]:
+    """This run's outputs, each with the cells that it may be. A store also holds other repositories'."""
+    live = defaultdict(list)
+    for cell in run.result.cells:
+        if not cell.stored:
+            live[cell.subject, cell.model, cell.arm, cell.rep, cell.at].append(cell)
     for subject in run.plan.subjects:
         versions = {"none": "", "approved": subject.approved_sha, "candidate": subject.skill_sha}
-        for id, number, key, place in _held(store, subject.id):
-            saved = store.output_by_id(number) if (subject.id, *place) in places else None
-            if saved and (subject.id, *place, round(saved.output.seconds, 3)) in live:
-                model, arm, _, at = place
+        for id, number, key, (model, arm, rep, at) in _held(store, subject.id):
+            near = live.get((subject.id, model, arm, rep, at))
+            if not near or not (saved := store.output_by_id(number)):
+                continue
+            marks = round(saved.output.seconds, 3), saved.output.usage
+            if cells := [cell for cell in near if (cell.seconds, cell.usage) == marks]:
                 keys = [row[0] for row in store.query("SELECT key FROM grades WHERE output = ?", number)]
-                grades: dict[str, Grade] = {
-                    each: grade for each in keys if (grade := store.grade(number, each))
-                }
-                yield SharedCell(id, subject.id, versions[arm], model, key, at, saved.output, grades)
+                grades = {each: grade for each in keys if (grade := store.grade(number, each))}
+                yield cells, SharedCell(id, subject.id, versions[arm], model, key, at, saved.output, grades)
+
+
+def drawn_by(run: Run, store: Store) -> Iterator[SharedCell]:
+    return (shared for _, shared in _drawn(run, store))
+
+
+def traces_of(run: Run, store: Store) -> Iterator[Trace]:
+    """The transcripts of a run whose traces.jsonl is gone, as far as the store still has them."""
+    places = {
+        (subject.id, block.kind, task.id): number
+        for subject in run.plan.subjects
+        for block in subject.blocks
+        for number, task in enumerate(block.tasks)
+    }
+    for cells, shared in _drawn(run, store):
+        for cell, grade in product(cells, [*shared.grades.values(), None]):
+            slot = Slot(places[cell.subject, cell.block, cell.task], cell.arm, cell.rep)
+            name = cell.subject, cell.block, cell.model, cell.task
+            if cell.trace == trace_id(name, slot, cell.stored, shared.output, grade):
+                yield Trace(cell.trace, shared.output, grade)
 
 
 def push(client: Client, project: str, cells: Iterator[SharedCell], max_bytes: int) -> None:

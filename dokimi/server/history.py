@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from dokimi.baselines.history import decline_of
+from dokimi.records.base import digest
 from dokimi.records.history import Cause, History, Point
 from dokimi.records.server import Upload
 from dokimi.server.database import Connection
@@ -32,7 +34,6 @@ def points_of(upload: Upload) -> Iterator[tuple[str, Point, Causes]]:
             continue
         causes: Causes = {
             "skill": subject.skill_sha,
-            "suite": subject.suite_hash,
             "harness": f"{plan.settings.harness} {result.harness_version}",
             "grader": result.grader_version,
         }
@@ -49,7 +50,8 @@ def points_of(upload: Upload) -> Iterator[tuple[str, Point, Causes]]:
                     tally.cells,
                     tally.usd,
                 )
-                yield ruled.id, replace(point, lift=each.lift, noise=_noise(list(tasks.values()))), causes
+                point = replace(point, lift=each.lift, advice=each.advice, noise=_noise(list(tasks.values())))
+                yield ruled.id, point, causes | {"suite": digest(subject.suite_hash, sorted(tasks))}
 
 
 def _noise(tasks: list[list[float]]) -> float:
@@ -58,6 +60,12 @@ def _noise(tasks: list[list[float]]) -> float:
         for each in tasks
     )
     return math.sqrt(spread) / len(tasks)
+
+
+def last_project(db: Connection) -> str | None:
+    """The one whose history grew last."""
+    found = db.execute("SELECT project FROM runs WHERE id = (SELECT max(run) FROM points)").fetchone()
+    return str(found[0]) if found else None
 
 
 def branches(db: Connection, project: str) -> list[str]:
@@ -72,17 +80,21 @@ def branches(db: Connection, project: str) -> list[str]:
 
 def histories(db: Connection, project: str, branch: str, only: str | None = None) -> list[History]:
     rows = db.execute(
-        "SELECT subject, body, causes FROM runs JOIN points ON run = id"
+        "SELECT subject, body, causes, verdict FROM runs JOIN points ON run = id"
         " WHERE project = ?1 AND branch = ?2 AND (?3 IS NULL OR subject = ?3) ORDER BY started, id",
         (project, branch, only),
     )
     points: dict[str, list[Point]] = defaultdict(list)
-    last: dict[tuple[str, str], Causes] = {}
-    for subject, body, stored in rows:
+    last: dict[tuple[str, str], tuple[float, Causes]] = {}
+    for subject, body, stored, verdict in rows:
         point, causes = _points.decode(body), _causes.decode(stored)
-        before = last.get((subject, point.model), causes)
-        last[subject, point.model] = causes
-        points[subject].append(
-            replace(point, changed=[each for each in causes if causes[each] != before.get(each)])
-        )
-    return [History(subject, each[-_NEWEST:]) for subject, each in points.items()]
+        if (subject, point.model) in last:
+            score, before = last[subject, point.model]
+            changed = [each for each in causes if causes[each] != before.get(each)]
+            # A slow decline is made of like measurements that did not fail.
+            chained = set(changed) <= {"skill"} and verdict != "fail"
+            point = replace(point, changed=changed, step=point.score - score if chained else None)
+        last[subject, point.model] = point.score, causes
+        points[subject].append(point)
+    newest = {subject: each[-_NEWEST:] for subject, each in points.items()}
+    return [History(subject, each, decline_of(each)) for subject, each in newest.items()]

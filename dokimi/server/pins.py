@@ -57,11 +57,11 @@ def needed(db: Connection, pin: Pin) -> dict[int, set[str]]:
 
 
 def resolve(db: Connection, query: BaselineQuery) -> BaselineRuns:
+    """A project with no pin yet has no runs to give, which is no fault. A branch with none may be a typo."""
     project = query.project
     pin = Pin(project, branch=query.branch) if query.branch else pin_of(db, project)
     if not pin.run_id and not pin.branch:
-        message = f"{project} has no pinned baseline. Pin one with `dokimi share --pin branch:main`."
-        raise Refusal(404, "no_baseline", message)
+        return BaselineRuns(pin, [])
     if not (runs := needed(db, pin)):
         message = f"{project} has no run that measured a commit of the branch {pin.branch}. Share one first."
         raise Refusal(404, "no_baseline", message)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from dokimi import places
 from dokimi.errors import InputError
-from dokimi.records.earlier import Gathered, Run
+from dokimi.options import Options
+from dokimi.records.earlier import Gathered
 from dokimi.records.server import BaselineQuery, BaselineRuns
 from dokimi.reports.text import count, log
 from dokimi.repository.survey import Survey
@@ -13,6 +14,8 @@ from dokimi.server import addresses
 
 if TYPE_CHECKING:
     from dokimi.server.client import Client
+
+_HOW_TO_PIN = "Pin one with `dokimi share --pin branch:main`."
 
 
 def gather(survey: Survey) -> Gathered | None:
@@ -23,6 +26,7 @@ def gather(survey: Survey) -> Gathered | None:
         return None
     from dokimi.server.client import Client, ServerError, check_formats
 
+    _refuse_unused(options)
     branch = _branch(against) if against else None
     runs, notes = None, []
     try:
@@ -40,18 +44,33 @@ def gather(survey: Survey) -> Gathered | None:
                     log(f"Warning: the upload will fail: {client.url} needs a write token in DOKIMI_TOKEN.")
             versions = _versions(survey)
             if against:
-                runs = _baseline(client, BaselineQuery(project, list(versions), branch))
+                found = _baseline(client, BaselineQuery(project, list(versions), branch))
+                runs = found.runs
+                if not (found.pin.run_id or found.pin.branch):
+                    notes += _warned(f"{project} has no pinned baseline. {_HOW_TO_PIN}").notes
+                elif options.fresh:
+                    notes.append(f"With --fresh, no cell is taken from {against}.")
             if versions and options.mode != "check" and not options.fresh:
                 try:
                     _pull(survey, client, project, versions)
                 except ServerError as error:
-                    notes = _warned(f"The shared cell store is not used. {error.message}").notes
+                    notes += _warned(f"The shared cell store is not used. {error.message}").notes
     except InputError as error:
         needed = against or (options.share and not options.allow_share_failure)
         if needed or error.field not in ("DOKIMI_SERVER_URL", "DOKIMI_TOKEN"):
             raise
         return _warned(error.message)
     return Gathered(against=runs, notes=notes)
+
+
+def _refuse_unused(options: Options) -> None:
+    """`share` comes after the spend, so its flags are checked here."""
+    if options.run_id:
+        raise InputError(
+            "bad_usage", "A flow shares its own run. Give --run-id to `share` alone.", "--run-id"
+        )
+    if options.pin is not None and not options.share:
+        raise InputError("bad_usage", "In a flow, --pin needs --share.", "--pin")
 
 
 def _warned(note: str) -> Gathered:
@@ -79,11 +98,11 @@ def _versions(survey: Survey) -> dict[str, list[str]]:
     }
 
 
-def _baseline(client: "Client", query: BaselineQuery) -> list[Run]:
+def _baseline(client: "Client", query: BaselineQuery) -> BaselineRuns:
     from dokimi.server.client import ServerError
 
     try:
-        return client.ask("baseline", query, BaselineRuns).runs
+        return client.ask("baseline", query, BaselineRuns)
     except ServerError as error:
         if error.status in (401, 403, 404, 405):
             raise InputError("no_baseline", error.message, "--against") from error

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable
 
 from dokimi import places
+from dokimi.baselines.ledger import Ledger
 from dokimi.errors import InfraError, InputError
 from dokimi.gate.compare import measure
 from dokimi.gate.ruling import rule
@@ -29,10 +30,6 @@ def main(context: Context) -> CliOutput:
     options, output = context.options, completed()
     say = context.say if context.speaks else log
     project = addresses.project_of(options, lambda: context.git)
-    if options.flow and options.run_id:
-        raise InputError(
-            "bad_usage", "A flow shares its own run. Give --run-id to `share` alone.", "--run-id"
-        )
     only_pins = options.pin not in (None, "this") and not (options.flow or options.run_id)
     run, traces = (None, ()) if only_pins else _run(context)
     try:
@@ -56,7 +53,14 @@ def _run(context: Context) -> tuple[Run, Iterable[Trace]]:
     last = out.find(Result) if wanted else out.read(Result)
     if last and wanted in (None, last.run_id):
         return Run(out.read(Plan), last), out.traces()
-    raise InputError("no_such_run", f"There is no run {wanted} in {out.path}.", "--run-id")
+    cache_dir = places.cache_dir(context.options)
+    ledger = Ledger(cache_dir, context.git)
+    entry = next((each for each in ledger.entries() if each.run_id == wanted), None)
+    if not (run := entry and ledger.run(entry)):
+        message = f"There is no run {wanted} of this repository in {out.path} or {cache_dir}."
+        raise InputError("no_such_run", message, "--run-id")
+    with Store(cache_dir) as store:
+        return run, list(exchange.traces_of(run, store))
 
 
 def _upload(
@@ -68,17 +72,16 @@ def _upload(
     say: Callable[[str], None],
 ) -> str:
     plan, result, options, out = run.plan, run.result, context.options, context.out
-    ruling = None if options.run_id else out.find(Ruling)
-    ruling = ruling or rule(plan, result, measure(plan, result))
+    is_last = out.find(Result) is result
+    ruling = (is_last and out.find(Ruling)) or rule(plan, result, measure(plan, result))
     try:
         about = client.about()
         check_formats(about, client.url)
         upload = Upload(project, addresses.branch_of(plan), plan, result, ruling, [])
         url = client.send("runs", with_traces(upload, traces, about.max_bytes))
     except ServerError as error:
-        again = shlex.join(
-            ["dokimi", "share", *argv(options, ("repo", "out_dir", "cache_dir", "project", "pin", "run_id"))]
-        )
+        kept = argv(options, ("repo", "out_dir", "cache_dir", "project", "pin"))
+        again = shlex.join(["dokimi", "share", *kept, "--run-id", result.run_id])
         message = (
             f"Run {result.run_id} ({count(len(result.cells), 'cell')}) was not uploaded. {error.message} "
             f"To send it without running again: {again}"
@@ -90,7 +93,7 @@ def _upload(
             exchange.push(client, project, exchange.drawn_by(run, store), about.max_bytes)
     except (InputError, InfraError) as error:
         log(f"Warning: the run's cells did not reach the shared store. {error.message}")
-    if not options.run_id and (earlier := out.error()) and earlier.code == _FAILED:
+    if is_last and (earlier := out.error()) and earlier.code == _FAILED:
         out.clear("error")
     return url
 

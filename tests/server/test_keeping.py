@@ -9,14 +9,16 @@ from contextlib import closing, suppress
 import msgspec
 import pytest
 import requests
+from msgspec.structs import replace
 
 from dokimi.errors import InputError
 from dokimi.records.cells import Output
 from dokimi.records.server import BaselineQuery, CellQuery, Pin, SharedCell, SharedCells
+from dokimi.records.verdict import Tally
 from dokimi.reports import html
 from dokimi.server import cells, history, pins, retention, runs, tokens
 from dokimi.server.database import MIGRATIONS, Database
-from tests.reports.samples import TASKS
+from tests.reports.samples import TASKS, measurement, report, row, ruled, subject_plan
 from tests.server.release_database import DUMPS, MADE, SECRET
 from tests.server.serving import PROJECT, upload
 
@@ -89,9 +91,9 @@ def test_a_branch_gives_the_newest_run_that_has_each_task(database):
     )
     assert baseline(database, "main") == ["narrow", "whole"]
     assert baseline(database, "main", ["skill/new"]) == []
-    for branch in (None, "gone"):
-        with pytest.raises(InputError, match="has no"):
-            baseline(database, branch)
+    assert baseline(database) == []
+    with pytest.raises(InputError, match="has no run"):
+        baseline(database, "gone")
     pins.move(database, Pin(PROJECT, branch="main"))
     keep(database, upload("merged"))
     assert baseline(database) == ["merged"]
@@ -140,6 +142,23 @@ def test_shared_cells_are_the_newest_unexpired_ones_of_one_project(database, mon
     assert found("acme/other") == ([], False)
     monkeypatch.setattr(cells, "_ANSWER_BYTES", 1)
     assert found() == (["b"], True)
+
+
+def test_a_slow_decline_is_found_among_like_runs(database):
+    def merged(number, tasks=None):
+        m = measurement(failed=False, tasks=[row(task) for task in TASKS])
+        m = replace(m, arms=m.arms | {"candidate": Tally(20, 1 - number / 20)})
+        made = report(ruled("pass", measurements=[m]), plans=[subject_plan(skill_sha=f"v{number}")])
+        return upload(f"run-{number}", age=9 - number, report=made, tasks=tasks)
+
+    def decline():
+        with database.reading() as db:
+            return history.histories(db, PROJECT, "main")[0].decline
+
+    keep(database, *map(merged, range(5)))
+    assert (decline().since, decline().merges, decline().drop) == ("run-0", 4, 0.2)
+    keep(database, merged(5, TASKS[:2]))
+    assert decline() is None
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))

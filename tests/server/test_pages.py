@@ -71,7 +71,19 @@ def test_filtering_and_pinning(server, enter):
     assert reader.inner_text(".pinned") == "baseline"
     assert reader.locator("main form").count() == 0
     press(page, "text=Unpin")
-    assert baseline() is None
+    assert baseline() == {"project": PROJECT}
+
+
+def test_the_keyboard_can_pass_over_a_filters_choices(server, enter):
+    server.send(upload("passed", report=report(ruled("pass"))))
+    server.send(upload("failed"))
+    page = enter()
+    page.focus("select[name=verdict]")
+    for key in ("ArrowDown", "ArrowDown", "Tab"):
+        page.keyboard.press(key)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.locator(".runs .pill").all_inner_texts() == ["fail"]
 
 
 def test_history_is_of_one_branch_and_leads_to_its_runs(server, enter):

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from dokimi.options import Options
 from dokimi.records.server import FORMATS
 from dokimi.repository.git import Git
-from dokimi.server import addresses
+from dokimi.server import addresses, runs
+from dokimi.server.database import Database
 from dokimi.server.upload import with_traces
+from dokimi.verbs.outdir import OutDir
 from tests.server.serving import upload
 from tests.support.cli import FACTS, skill
 
@@ -72,28 +74,45 @@ def test_a_failed_upload_is_exit_5_and_is_repeated_without_running_again(pr, cli
     pr(HARMLESS)
     ran = cli("pr-check", "--share", env=down).expect(5, "infra_error")
     run_id, calls = ran.file("result")["run_id"], len(model.calls)
-    assert run_id in ran.json["error"]["message"] and ran.json["error"]["message"].endswith("dokimi share")
+    assert ran.json["error"]["message"].endswith(f"dokimi share --run-id {run_id}")
     reader = server.env | {"DOKIMI_TOKEN": server.new_token("reader")}
-    assert "may only read" in cli("share", env=reader).expect(5).stderr
-    for _ in range(2):
-        assert (
-            cli("share", env=server.env, json=False)
-            .expect(0)
-            .stdout.startswith(f"View run: {server.url}runs/")
-        )
+    refused = cli("share", env=reader).expect(5).json["error"]
+    assert "may only read" in refused["message"] and refused["field"] == "DOKIMI_TOKEN"
+    for flags in (["--run-id", run_id], []):
+        said = cli("share", *flags, env=server.env, json=False).expect(0).stdout
+        assert said.startswith(f"View run: {server.url}runs/")
     assert (server.listed(), len(model.calls)) == ([run_id], calls)
     cli("report").expect(0, "pass")
     allowed = cli("pr-check", "--share", "--allow-share-failure", env=down).expect(0, "pass")
     assert "was not uploaded" in allowed.stderr and "url" not in allowed.json["artifacts"]
 
 
+def test_an_earlier_run_is_shared_with_its_transcripts(pr, repo, cli, server):
+    pr(BROKEN)
+    first = cli("pr-check").expect(1, "fail")
+    run_id, written = first.file("result")["run_id"], list(OutDir(first.out).traces())
+    repo.commit(HARMLESS)
+    cli("pr-check").expect(0, "pass")
+    assert (
+        cli("share", "--run-id", "none-such", env=server.env).expect(2).json["error"]["code"] == "no_such_run"
+    )
+    cli("share", "--run-id", run_id, env=server.env).expect(0)
+    with Database(server.data) as database, database.reading() as db:
+        row, _, traces = runs.read(db, runs.slug_of("repo", run_id))
+    assert row.verdict == "fail"
+    assert {each.id: each for each in traces} == {each.id: each for each in written}
+
+
 def test_a_mismatch_or_a_missing_address_stops_before_any_spend(pr, cli, model):
     pr(HARMLESS)
     assert cli("pr-check", "--share").expect(2).json["error"]["code"] == "no_server"
-    for theirs, side in (("result.v2", "this client"), ("result.v0", "the server")):
+    for flow, theirs, side in (
+        ("pr-check", "result.v2", "this client"),
+        ("measure", "result.v0", "the server"),
+    ):
         formats = [each.replace("result.v1", theirs) for each in FORMATS]
         with stand_in(body={"version": "9", "formats": formats}) as (url, _):
-            error = cli("pr-check", "--share", env={"DOKIMI_SERVER_URL": url}).expect(2).json["error"]
+            error = cli(flow, "--share", env={"DOKIMI_SERVER_URL": url}).expect(2).json["error"]
             assert error["code"] == "schema_mismatch" and error["message"].endswith(f"Upgrade {side}.")
     assert not model.calls
     cli("pr-check", "--share", "--allow-share-failure").expect(0, "pass")
@@ -125,29 +144,38 @@ def test_shared_cells_count_as_stored_and_only_once(pr, repo, cli, server, tmp_p
     assert not any(cell.get("stored") for cell in approved(apart))
 
 
-def test_a_baseline_on_the_server(pr, repo, cli, server, model, down, tmp_path):
+def test_a_baseline_that_cannot_be_found_stops_before_any_spend(pr, cli, server, model, down):
     pr(BROKEN)
-    for against in ("server:baseline", "server:branch:main", "server:latest"):
-        assert (
-            cli("pr-check", "--against", against, env=server.env).expect(2).json["error"]["field"]
-            == "--against"
-        )
+    for flag, value in (
+        ("--against", "server:branch:main"),
+        ("--against", "server:latest"),
+        ("--pin", "this"),
+    ):
+        assert cli("pr-check", flag, value, env=server.env).expect(2).json["error"]["field"] == flag
     cli("pr-check", "--against", "server:baseline", env=down).expect(5)
     cli("share", "--pin", "no-such-run", env=server.env).expect(2)
     assert not model.calls
+
+
+def test_a_baseline_on_the_server(pr, repo, cli, server, tmp_path):
+    def check(cache, against, *flags):
+        ran = cli("pr-check", "--against", against, "--cache-dir", tmp_path / cache, *flags, env=server.env)
+        [subject] = ran.expect(1, "fail").file("plan")["subjects"]
+        return ran, subject["level"], [cell["trace"] for cell in approved(ran) if cell.get("stored")]
+
+    pr(BROKEN)
+    ran, *found = check("unpinned", "server:baseline")
+    assert found == ["L2", []] and "has no pinned baseline" in ran.summary
     repo.git("checkout", "-q", "main")
-    cli("measure", "--share", "--pin", "this", env=server.env).expect(0)
+    pinned = cli("measure", "--share", "--pin", "this", env=server.env).expect(0).file("result")["cells"]
+    measured = sorted(cell["trace"] for cell in pinned if cell["arm"] == "candidate")
     repo.git("checkout", "-q", "change")
-    for number, against in enumerate(("server:baseline", "server:branch:main")):
-        ran = cli(
-            "pr-check", "--against", against, "--fresh", "--cache-dir", tmp_path / str(number), env=server.env
-        )
-        given = [
-            cell
-            for block in ran.expect(1, "fail").file("plan")["subjects"][0]["blocks"]
-            for cell in block.get("given", [])
-        ]
-        assert given and all(cell["stored"] for cell in given)
+    for cache, against in (("pin", "server:baseline"), ("branch", "server:branch:main")):
+        # The shared cell store offers the same cells, which must not count twice.
+        _, level, stored = check(cache, against)
+        assert (level, sorted(stored)) == ("L3", measured)
+    ran, *found = check("pin", "server:baseline", "--fresh")
+    assert found == ["L2", []] and "no cell is taken from" in ran.summary
 
 
 def test_a_candidate_named_with_head_is_not_filed_under_the_checked_out_branch(pr, repo, cli, server):

@@ -16,7 +16,7 @@ def _history(call: Call) -> Response:
     subject = call.query("subject") or None
     with call.service.database.reading() as db:
         projects = runs.projects(db)
-        project = call.query("project") or next(iter(projects), "")
+        project = call.query("project") or history.last_project(db) or next(iter(projects), "")
         branches, pinned = history.branches(db, project), pins.pin_of(db, project).branch
         branch = call.query("branch") or pinned or next(iter(branches), "")
         standings = [standing(each) for each in history.histories(db, project, branch, subject)]

@@ -2,11 +2,13 @@
 
 import re
 from http import HTTPStatus
+from typing import get_args
 from urllib.parse import urlencode
 
 import msgspec
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from dokimi.records.plan import Verdict
 from dokimi.records.server import Pin
 from dokimi.reports import html
 from dokimi.reports.html.page import Frame, render_page
@@ -14,8 +16,6 @@ from dokimi.server import pins, runs, tokens
 from dokimi.server.packing import checked
 from dokimi.server.web.access import COOKIE, Call, Entry
 from dokimi.server.web.api import asked_page
-
-_VERDICTS = ("pass", "fail", "inconclusive", "invalid", "infra_error", "unaffected", "unmeasured", "waived")
 
 
 def frame(call: Call, project: str = "", tab: str = "runs") -> Frame:
@@ -59,7 +59,7 @@ def _runs(call: Call) -> Response:
         wanted=wanted,
         projects=projects,
         branches=branches,
-        verdicts=_VERDICTS,
+        verdicts=get_args(Verdict),
         pin=pin,
         pinned=runs.slug_of(project, pin.run_id) if pin.run_id else None,
         found=found,
