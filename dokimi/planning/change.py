@@ -36,11 +36,19 @@ def plan_change(planner: Planner) -> Plan:
         )
         return replace(plan, ignored=survey.impact.ignored, waiver=waiver)
     return replace(
-        planner.seal(with_stored(planner, subjects)),
+        planner.seal([_with_pinning_note(planner, each) for each in with_stored(planner, subjects)]),
         ignored=survey.impact.ignored,
         unclaimed=survey.unclaimed,
         ignore_line=survey.impact.ignore_line if survey.unclaimed else "",
     )
+
+
+def _with_pinning_note(planner: Planner, subject: SubjectPlan) -> SubjectPlan:
+    unpinned = (task.checkout and task.checkout.content for block in subject.blocks for task in block.tasks)
+    if subject.level != "L2" or not any(unpinned) or planner.shelf.record(subject.id) is None:
+        return subject
+    note = "Tasks with no `revision` start from today's code, so an edit to it outdates their baseline."
+    return replace(subject, notes=[*subject.notes, note])
 
 
 def _waived(subject: SubjectPlan, waiver: str) -> SubjectPlan:
@@ -102,13 +110,10 @@ def _subject_plan(planner: Planner, change: Change) -> SubjectPlan:
             note = "The base ref has no usable suite for it, so it is measured on this change's own."
             return replace(plan, notes=[note])
 
-    trees = [each.tree.name for each in (survey.base, survey.approved, survey.candidate)]
-    known = (
-        {as_written(task, *trees) for task in (*earlier.tasks, *trusted.tasks)}
-        if proposed != earlier
-        else None
-    )
-    added = [task for task in proposed.tasks if known is not None and as_written(task, *trees) not in known]
+    added = []
+    if proposed != earlier:
+        known = set(map(as_written, (*earlier.tasks, *trusted.tasks)))
+        added = [task for task in proposed.tasks if as_written(task) not in known]
     new_tests = planner.select(quality(Suite(added)), smoke=False)
     blocks, skipped = planner.blocks("new_tests", new_tests, arms, None)
     notes = []

@@ -13,19 +13,20 @@ from dokimi.repository.survey import Change, Snapshot, Survey
 
 def task_hash(task: Task) -> str:
     """Moving a task to another file, or retagging it, changes nothing that is measured."""
-    return digest(replace(task, source="", tags=[], skills=[]))
+    return digest(
+        replace(task, source="", tags=[], skills=[], checkout=task.checkout and task.checkout.identity)
+    )
 
 
-def as_written(task: Task, *trees: str) -> str:
-    """Like `task_hash`, but a task that starts from whatever tree holds it is the same in all of these."""
+def as_written(task: Task) -> str:
+    """Like `task_hash`, but a task that starts from whatever tree holds it is the same in them all."""
     if task.checkout:
-        commit = "" if task.checkout.commit in trees else task.checkout.commit
-        task = replace(task, checkout=Checkout(commit))
+        task = replace(task, checkout=Checkout(task.checkout.identity.commit))
     return task_hash(task)
 
 
 def suite_hash(suite: Suite) -> str:
-    return digest(sorted(map(task_hash, suite.tasks))) if suite.tasks else ""
+    return digest(sorted(map(as_written, suite.tasks))) if suite.tasks else ""
 
 
 def quality(suite: Suite) -> list[Task]:

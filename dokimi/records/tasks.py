@@ -42,6 +42,13 @@ class Checkout(Record):
 
     commit: str
     withheld: list[str] = []
+    content: str = ""
+    """Set where the task names no revision: a digest of those files, which stands for `commit`."""
+
+    @property
+    def identity(self) -> "Checkout":
+        """The same for all commits that give the workspace the same files."""
+        return Checkout("" if self.content else self.commit, self.withheld, self.content)
 
 
 class Task(Record):

@@ -5,9 +5,10 @@ import posixpath
 from msgspec.structs import replace
 
 from dokimi.documents import Node, load
+from dokimi.records.base import digest
 from dokimi.records.suite import RepoManifest
 from dokimi.records.tasks import Assertion, Checkout, Task
-from dokimi.repository.globs import literal
+from dokimi.repository.globs import literal, matcher
 from dokimi.repository.tree import Tree, inside
 from dokimi.suites.reading import Reading, folder_of
 from dokimi.suites.suite_v1 import TaskBuilder
@@ -43,15 +44,21 @@ def read(root: Node, reading: Reading) -> list[Task]:
     commits = {
         name: reading.tree.git.commit(name) if "\0" not in name else None for name in set(revisions) if name
     }
+    content = "" if all(revisions) else _content(reading.tree, withheld)
     for at, (entry, revision) in enumerate(zip(manifest.tasks, revisions, strict=True)):
         commit = commits[revision] if revision else reading.tree.name
         tasks[at] = replace(
             tasks[at],
             assertions=[Assertion("exec", entry.grade, max=GRADE_SECONDS)] * bool(entry.grade.strip())
             + tasks[at].assertions,
-            checkout=Checkout(commit, withheld) if commit else None,
+            checkout=Checkout(commit, withheld, "" if revision else content) if commit else None,
             not_run=None
             if commit
             else f"the revision {revision} is not in this clone; fetch the full history",
         )
     return tasks
+
+
+def _content(tree: Tree, withheld: list[str]) -> str:
+    is_withheld = matcher(withheld)
+    return digest({path: entry for path, entry in tree.entries.items() if not is_withheld(path)})

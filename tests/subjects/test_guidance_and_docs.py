@@ -86,3 +86,26 @@ def test_documents_help_and_their_questions_stay_hidden(example, repo, cli, mode
     assert "read in 0 of" in ran.summary
     arms = ran.file("plan")["arms"].values()
     assert {path.partition("/")[0] for arm in arms for path in arm.get("library", {})} == {"handbook"}
+
+
+def test_a_baseline_of_guidance_outlives_commits_that_leave_the_workspace_alone(
+    example, repo, cli, model, bubblewrap
+):
+    example("repo")
+    model.script = flag_writer
+    repo.git("checkout", "-q", "main")
+    cli("record", "--subject", "repo").expect(0, "pass")
+
+    def check_after(merged):
+        repo.commit(merged)
+        repo.write(extended(repo, "AGENTS.md", "Be brief.\n"))
+        [subject] = cli("plan").expect(0).file("plan")["subjects"]
+        repo.git("checkout", "-q", "AGENTS.md")
+        return subject["level"], " ".join(subject.get("notes", []))
+
+    assert check_after(extended(repo, CONFIG_PATH, "# A comment.\n")) == ("L3", "")
+    level, why = check_after({"src/more.sh": "true"})
+    assert level == "L2" and "`revision`" in why
+    calls = len(model.calls)
+    cli("revalidate").expect(0)
+    assert len(model.calls) == calls
