@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from dokimi import documents
+from dokimi import documents, harnesses
 from dokimi.errors import InputError
 from dokimi.places import in_ci
 from dokimi.records.base import Written
@@ -38,7 +38,18 @@ def _on_disk(root: Path) -> Source:
 
 def _first(source: Source, paths: list[str], kind: type[W]) -> W | None:
     found = ((path, source(path)) for path in paths)
-    return next((documents.load(path, data, kind) for path, data in found if data is not None), None)
+    return next((_load(path, data, kind) for path, data in found if data is not None), None)
+
+
+def _load(path: str, data: bytes, kind: type[W]) -> W:
+    """A misspelt harness is refused here, since once it was merged it would stop every check."""
+    loaded = documents.load(path, data, kind)
+    if isinstance(loaded, Config) and loaded.plan.harness:
+        try:
+            harnesses.entry_of(loaded.plan.harness)
+        except InputError as error:
+            raise InputError(error.code, f"{path}: {error.message}", "plan.harness") from error
+    return loaded
 
 
 def _candidates(root: Path, named: Path | None) -> tuple[list[str], list[str]]:

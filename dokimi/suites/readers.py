@@ -57,7 +57,9 @@ def read_suite(tree: Tree, subject: Subject) -> Suite:
             name, root = found
             reading.parts.add(path)
             formats[name] = None
-            tasks += READERS[name].read(root, reading)
+            tasks += (own := READERS[name].read(root, reading))
+            if not own:
+                reading.note("warning", "empty_suite", f"{path} holds no task.", path)
             for repeated in root.origin.duplicates[:1]:
                 message = f"{root.origin.error(repeated).message} The last one counts."
                 reading.note("warning", "duplicate_key", message, path)

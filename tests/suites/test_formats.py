@@ -50,7 +50,7 @@ def test_evals_json_top_levels(repo, top):
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"skill_name": "deploy", "evals": []}'])
 def test_an_empty_evals_json(repo, text):
     suite = read(repo, {"evals.json": text})
-    assert (suite.tasks, suite.findings) == ([], [])
+    assert (suite.tasks, [finding.code for finding in suite.findings]) == ([], ["empty_suite"])
 
 
 @pytest.mark.parametrize(
