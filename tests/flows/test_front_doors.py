@@ -73,7 +73,15 @@ def test_skill_that_never_reached_the_agent_is_invalid(pr, cli):
     cli("gate").expect(4, "invalid")
 
 
-def test_sessions_see_only_their_own_secrets_and_sdks(pr, cli, tmp_path):
+FREE, FORGE, PAID = (False, ()), (False, ("forge-key",)), (True, ("model-key",))
+
+
+@pytest.mark.parametrize(
+    ("command", "sessions"),
+    [(["pr-check"], [FREE, FORGE, FREE, PAID]), (["assess", "--noise"], [FREE, FREE, PAID])],
+    ids=["validate, fetch, plan, run", "validate, plan, run"],
+)
+def test_sessions_see_only_their_own_secrets_and_sdks(pr, cli, tmp_path, command, sessions):
     """Every verb that reads the repository calls git, so a git on the path can see what it was given."""
     pr(skill(note="Be brief."))
     spy, log = tmp_path / "bin/git", tmp_path / "seen"
@@ -85,14 +93,15 @@ def test_sessions_see_only_their_own_secrets_and_sdks(pr, cli, tmp_path):
     )
     spy.chmod(0o755)
     secrets = {"DOKIMI_GATEWAY_KEY": "model-key", "GITHUB_TOKEN": "forge-key", "OPENAI_API_KEY": "other-key"}
-    cli("pr-check", door="nox", env={"PATH": f"{spy.parent}:{cli.env['PATH']}", **secrets}).expect(0, "pass")
+    cli(*command, door="nox", env={"PATH": f"{spy.parent}:{cli.env['PATH']}", **secrets}).expect(0)
     steps = [line.split() for line in log.read_text().splitlines() if "dokimi.cli.step" in line]
-    given = {(words[0], tuple(word for word in words if word.endswith("-key"))) for words in steps}
+    # A step's command line names a file of its own, so equal lines are of one step.
+    steps = list(dict.fromkeys(map(tuple, steps)))
 
     def has_sdk(python):
         return subprocess.run([python, "-c", "import openai"], capture_output=True).returncode == 0
 
-    assert {(has_sdk(python), keys) for python, keys in given} == {(False, ()), (True, ("model-key",))}
+    assert [(has_sdk(it[0]), tuple(word for word in it if word.endswith("-key"))) for it in steps] == sessions
 
 
 def test_nothing_that_the_change_ships_is_run(pr, repo, cli, tmp_path):
