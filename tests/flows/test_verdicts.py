@@ -10,6 +10,7 @@ from tests.support.cli import CONFIG_PATH, FACTS, config, recite, skill, suite
 from tests.support.judge import is_judging, rule
 from tests.support.model_server import Answer
 
+UNLOADABLE = "---\nname: never-closed\n"
 HARMLESS = skill(note="Be brief.")
 BROKEN = skill(facts=FACTS | {"staging": "Falcon"})
 POLICY = ".github/dokimi/policy.yaml"
@@ -236,9 +237,10 @@ def test_run_subject_measures_lift_with_no_change(repo, cli):
 @pytest.mark.parametrize(
     ("edits", "named"),
     [
-        ({"skills/facts/SKILL.md": "No front matter."}, "skills/facts/SKILL.md"),
+        ({"skills/facts/SKILL.md": UNLOADABLE}, "skills/facts/SKILL.md"),
         ({"skills/facts/evals/evals.yaml": "schema: suite.v1\ntaks: []"}, "tasks"),
         ({CONFIG_PATH: "plan:\n  modles: [sonnet]"}, "models"),
+        ({CONFIG_PATH: "plan:\n  harness: Builtin"}, f"{CONFIG_PATH}: There is no harness"),
         ({"skills/facts/notes.md": Path("/etc/passwd")}, "skills/facts/notes.md"),
     ],
 )
@@ -249,6 +251,6 @@ def test_bad_input_is_named_and_still_reported(pr, cli, model, edits, named):
 
 
 def test_a_broken_skill_blocks_only_the_change_that_touches_it(pr, cli):
-    pr(HARMLESS, base={"skills/old/SKILL.md": "No front matter."})
+    pr(HARMLESS, base={"skills/old/SKILL.md": UNLOADABLE})
     cli("pr-check").expect(0, "pass")
     assert set(cli("validate").expect(2).subjects) == {"skill/facts", "skill/old"}

@@ -63,6 +63,7 @@ CASES = [
         called(("Bash", {"command": "git push"})),
     ),
     (A("tool-call", "bash", min=2), called(("bash", {}), ("Bash", {})), called(("bash", {}))),
+    (A("tool-call", "*", max=1), called(("Read", {})), called(("Read", {}), ("bash", {}))),
     (A("tool-call", "bash", max=0), called(("Read", {})), called(("bash", {}))),
     (
         A("tool-order", values=["Read", "Write"]),

@@ -67,6 +67,14 @@ def test_unsupported(harness, sandbox, fields, said):
     assert said in reason if said else reason is None
 
 
+def test_a_limit_on_all_tool_calls_needs_no_tools():
+    def refusal(**bounds):
+        task = Task("a", "Hello.", [Assertion("tool-call", "*", **bounds)])
+        return harnesses.unsupported("prompt", task, "absent")
+
+    assert refusal(max=3) is None and "no tools" in refusal(min=1, max=3)
+
+
 def test_an_unknown_harness_lists_the_known():
     with pytest.raises(InputError, match="builtin"):
         harnesses.load("bultin")
