@@ -117,6 +117,48 @@ inputs:
   status-name:
     description: "The name of the commit status. Default: dokimi."
     default: ""
+  filter:
+    description: "Only cell=ID (or a glob), or shard=N of the matrix, within that part of the cap."
+    default: ""
+  github-json:
+    description: "Print the jobs as {\"include\": [...]}, for a workflow's matrix."
+    default: "false"
+  stage:
+    description: "Whose jobs --github-json prints. Default: run."
+    default: ""
+  shards:
+    description: "The most jobs in a matrix. Default: 256."
+    default: ""
+  rater:
+    description: "Whose ratings these are. Default: the login name."
+    default: ""
+  keep-report:
+    description: "Also write the attested report under reports/evals/."
+    default: "false"
+  validate:
+    description: "Check the bundles without unpacking them. Outside a flow, make none."
+    default: "false"
+  sign-with:
+    description: "github: write what actions/attest takes. key: sign with DOKIMI_SIGNING_KEY, or with your own key. Default: github in a GitHub step of its own that has no key."
+    default: ""
+  keep-attestation:
+    description: "Put this bundle-path of actions/attest with the evidence. Signs nothing."
+    default: ""
+  public-key:
+    description: "Trust this signer: ed25519:HEX, or a PEM file. Default: DOKIMI_SIGNERS, then your own keys. Separate several with commas."
+    default: ""
+  signer-repo:
+    description: "Trust GitHub's attestations from this repository. Default: that of this run."
+    default: ""
+  signer-workflow:
+    description: "The workflow that signed them: the reusable one, if one did. Default: that of this run."
+    default: ""
+  signer-commit:
+    description: "The commit that it ran on. Default: that of this run; with --signer-repo, any."
+    default: ""
+  trusted-root:
+    description: "From `gh attestation trusted-root`: check GitHub's attestations offline."
+    default: ""
   share:
     description: "Upload the run to the server at DOKIMI_SERVER_URL."
     default: "false"
@@ -197,6 +239,9 @@ outputs:
   xpassed:
     description: "Cells of expected failures that passed."
     value: ${{ steps.conclude.outputs.xpassed }}
+  fallback-cases:
+    description: "Cells that the fallback model answered."
+    value: ${{ steps.conclude.outputs.fallback-cases }}
   error-classes:
     description: "Error codes with their counts, in all arms."
     value: ${{ steps.conclude.outputs.error-classes }}
@@ -301,9 +346,9 @@ runs:
       working-directory: ${{ github.action_path }}/sessions
       env:
         DOKIMI_JOB: "true"
-    - name: score
-      if: contains(steps.start.outputs.verbs, ' score ')
-      run: nox -s score
+    - name: prefer
+      if: contains(steps.start.outputs.verbs, ' prefer ')
+      run: nox -s prefer
       shell: bash
       working-directory: ${{ github.action_path }}/sessions
       env:
@@ -337,9 +382,23 @@ runs:
       working-directory: ${{ github.action_path }}/sessions
       env:
         DOKIMI_JOB: "true"
+    - name: matrix
+      if: contains(steps.start.outputs.verbs, ' matrix ')
+      run: nox -s matrix
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
     - name: run
       if: contains(steps.start.outputs.verbs, ' run ')
-      run: nox -s run
+      run: exec nox -s run # exec: so that it hears of a cancellation
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: score
+      if: contains(steps.start.outputs.verbs, ' score ')
+      run: nox -s score
       shell: bash
       working-directory: ${{ github.action_path }}/sessions
       env:
@@ -347,6 +406,48 @@ runs:
     - name: compare
       if: contains(steps.start.outputs.verbs, ' compare ')
       run: nox -s compare
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: judge
+      if: contains(steps.start.outputs.verbs, ' judge ')
+      run: exec nox -s judge # exec: so that it hears of a cancellation
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: bundle
+      if: contains(steps.start.outputs.verbs, ' bundle ')
+      run: nox -s bundle
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: attest
+      if: contains(steps.start.outputs.verbs, ' attest ')
+      run: nox -s attest
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: verify
+      if: contains(steps.start.outputs.verbs, ' verify ')
+      run: nox -s verify
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: reduce
+      if: contains(steps.start.outputs.verbs, ' reduce ')
+      run: nox -s reduce
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: seal
+      if: contains(steps.start.outputs.verbs, ' seal ')
+      run: nox -s seal
       shell: bash
       working-directory: ${{ github.action_path }}/sessions
       env:

@@ -77,7 +77,7 @@ def _page() -> str:
     return "\n".join(
         [
             "# The action's inputs and outputs\n\n<!-- Written by `nox -s generate`. -->\n",
-            "[The workflows](github-reference.md) shows how they are used.\n",
+            "[GitHub Actions](github.md#your-own-jobs) shows how they are used.\n",
             "## Inputs\n\nAn empty input is not given. A switch is `true` or `false`.\n",
             table("Input", {each.name: each.help for each in action_inputs()}),
             "## Outputs\n\nEach is defined, if only as an empty string, whatever the exit code.\n",
@@ -95,7 +95,7 @@ def generated() -> dict[str, str]:
         uv_version=uv_version,
         inputs=action_inputs(),
         outputs={name: help for name, (help, _) in OUTPUTS.items()},
-        verbs={verb: VERBS[verb].secrets == "github" for verb in steps()},
+        verbs={verb: VERBS[verb].secrets for verb in steps()},
     )
     return {
         "action.yml": action,

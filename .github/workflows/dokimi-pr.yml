@@ -129,7 +129,7 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           repo: repo
           mode: check
@@ -139,7 +139,7 @@ jobs:
           head: ${{ inputs.head }}
           plan: ${{ inputs.plan }}
           waive: ${{ inputs.waive }}
-          config: ${{ inputs.config }}
+          config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
           model: ${{ inputs.model }}
           judge: ${{ inputs.judge }}
           max-usd: ${{ inputs.max-usd }}
@@ -164,7 +164,7 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           only: publish
           download: ${{ needs.evaluate.outputs.artifact }}
@@ -206,7 +206,7 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           repo: repo
           mode: run
@@ -216,7 +216,7 @@ jobs:
           head: ${{ inputs.head }}
           plan: ${{ inputs.plan }}
           against: ${{ inputs.against }}
-          config: ${{ inputs.config }}
+          config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
           model: ${{ inputs.model }}
           judge: ${{ inputs.judge }}
           max-usd: ${{ inputs.max-usd }}
@@ -236,6 +236,7 @@ jobs:
           OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
           ANTHROPIC_BASE_URL: ${{ vars.ANTHROPIC_BASE_URL }}
           ANTHROPIC_FEDERATION_RULE_ID: ${{ vars.ANTHROPIC_FEDERATION_RULE_ID }}
+          ANTHROPIC_IDENTITY_AUDIENCE: ${{ vars.ANTHROPIC_IDENTITY_AUDIENCE }}
           ANTHROPIC_ORGANIZATION_ID: ${{ vars.ANTHROPIC_ORGANIZATION_ID }}
           ANTHROPIC_SERVICE_ACCOUNT_ID: ${{ vars.ANTHROPIC_SERVICE_ACCOUNT_ID }}
           ANTHROPIC_VERTEX_PROJECT_ID: ${{ vars.ANTHROPIC_VERTEX_PROJECT_ID }}
@@ -252,6 +253,7 @@ jobs:
           GOOGLE_WORKLOAD_IDENTITY_PROVIDER: ${{ vars.GOOGLE_WORKLOAD_IDENTITY_PROVIDER }}
           OLLAMA_HOST: ${{ vars.OLLAMA_HOST }}
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
+          OPENAI_IDENTITY_AUDIENCE: ${{ vars.OPENAI_IDENTITY_AUDIENCE }}
           OPENAI_IDENTITY_PROVIDER_ID: ${{ vars.OPENAI_IDENTITY_PROVIDER_ID }}
           OPENAI_SERVICE_ACCOUNT_ID: ${{ vars.OPENAI_SERVICE_ACCOUNT_ID }}
 
@@ -273,7 +275,7 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           only: publish
           download: ${{ needs.model-run.outputs.artifact }}

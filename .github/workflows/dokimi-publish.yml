@@ -43,7 +43,7 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           only: publish
           download: ${{ inputs.download }}

@@ -112,7 +112,7 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           repo: repo
           flow: record
@@ -120,7 +120,7 @@ jobs:
           accept: ${{ inputs.accept }}
           target: ${{ inputs.target }}
           subject: ${{ inputs.subject }}
-          config: ${{ inputs.config }}
+          config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
           model: ${{ inputs.model }}
           judge: ${{ inputs.judge }}
           max-usd: ${{ inputs.max-usd }}
@@ -140,6 +140,7 @@ jobs:
           OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
           ANTHROPIC_BASE_URL: ${{ vars.ANTHROPIC_BASE_URL }}
           ANTHROPIC_FEDERATION_RULE_ID: ${{ vars.ANTHROPIC_FEDERATION_RULE_ID }}
+          ANTHROPIC_IDENTITY_AUDIENCE: ${{ vars.ANTHROPIC_IDENTITY_AUDIENCE }}
           ANTHROPIC_ORGANIZATION_ID: ${{ vars.ANTHROPIC_ORGANIZATION_ID }}
           ANTHROPIC_SERVICE_ACCOUNT_ID: ${{ vars.ANTHROPIC_SERVICE_ACCOUNT_ID }}
           ANTHROPIC_VERTEX_PROJECT_ID: ${{ vars.ANTHROPIC_VERTEX_PROJECT_ID }}
@@ -156,6 +157,7 @@ jobs:
           GOOGLE_WORKLOAD_IDENTITY_PROVIDER: ${{ vars.GOOGLE_WORKLOAD_IDENTITY_PROVIDER }}
           OLLAMA_HOST: ${{ vars.OLLAMA_HOST }}
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
+          OPENAI_IDENTITY_AUDIENCE: ${{ vars.OPENAI_IDENTITY_AUDIENCE }}
           OPENAI_IDENTITY_PROVIDER_ID: ${{ vars.OPENAI_IDENTITY_PROVIDER_ID }}
           OPENAI_SERVICE_ACCOUNT_ID: ${{ vars.OPENAI_SERVICE_ACCOUNT_ID }}
 
@@ -182,13 +184,13 @@ jobs:
           path: dokimi
           persist-credentials: false
       - id: dokimi
-        uses: ./dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
         with:
           repo: repo
           flow: record
           only: advance, share, report, publish
           download: ${{ needs.record.outputs.artifact }}
-          config: ${{ inputs.config }}
+          config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
           share: ${{ inputs.share }}
           allow-share-failure: ${{ inputs.allow-share-failure }}
         env:

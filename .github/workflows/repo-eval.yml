@@ -75,28 +75,28 @@ on:
     outputs:
       verdict:
         description: "The verdict, such as pass, fail, inconclusive or pending."
-        value: ${{ jobs.advance.outputs.verdict }}
+        value: ${{ jobs.repo-eval.outputs.verdict }}
       exit-code:
         description: "The exit code, from 0 to 5."
-        value: ${{ jobs.advance.outputs.exit-code }}
+        value: ${{ jobs.repo-eval.outputs.exit-code }}
       regressed:
         description: "Subjects that failed."
-        value: ${{ jobs.advance.outputs.regressed }}
+        value: ${{ jobs.repo-eval.outputs.regressed }}
       error-classes:
         description: "Error codes with their counts, in all arms."
-        value: ${{ jobs.advance.outputs.error-classes }}
+        value: ${{ jobs.repo-eval.outputs.error-classes }}
       cost-usd:
         description: "What this run paid, judges and retries included."
-        value: ${{ jobs.advance.outputs.cost-usd }}
+        value: ${{ jobs.repo-eval.outputs.cost-usd }}
       artifact:
         description: "The name of the artifact that holds the out-dir."
-        value: ${{ jobs.advance.outputs.artifact }}
+        value: ${{ jobs.repo-eval.outputs.artifact }}
 
 permissions: {}
 
 jobs:
   repo-eval:
-    uses: ./.github/workflows/dokimi-pr.yml
+    uses: ./.github/workflows/dokimi-pr.yml # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
     permissions:
       contents: read
       actions: read # approvals, and what earlier runs left

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from dokimi.cli.chain import Chain, flow_verbs
 from dokimi.cli.flows import FLOWS
 from dokimi.cli.job import Job, steps
 from dokimi.errors import DokimiError, Exit, InputError
-from dokimi.github import approval, commits, ledger, names, outputs, runner, status
+from dokimi.github import approval, commits, ledger, names, outputs, runner, spend, status
 from dokimi.github.event import Workflow
 from dokimi.options import Options
 from dokimi.records.base import Problem, problem_of
@@ -93,6 +92,8 @@ def _prepare(job: Job, verbs: list[str]) -> None:
         if verbs != ["publish"]:
             _stop(job, earlier)
         return
+    if paid and {"run", "score"} & {*verbs}:
+        runner.install_sandbox()
     if not any("head" in VERBS[verb].options for verb in verbs):
         return
     pull = workflow.pull if flow == "pr-check" else None
@@ -114,11 +115,7 @@ def _prepare(job: Job, verbs: list[str]) -> None:
         elif "fetch" in verbs:
             commits.fetch(git, [], [workflow.default_branch])
     if paid and "fetch" in verbs:
-        number = pull.number if pull else None
-        entry = ledger.Entry(workflow.run_id, workflow.attempt, int(time.time()), flow, number)
-        ledger.keep(ledger.Ledger(entry))
-    if paid:
-        runner.install_sandbox()
+        ledger.keep(ledger.Ledger(spend.own_entry(workflow)))
 
 
 def _error_left(options: Options) -> Problem | None:

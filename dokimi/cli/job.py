@@ -55,7 +55,7 @@ class Job:
     def step(self, verb: str) -> None:
         """It never fails: the job's last step gives the exit code of them all."""
         if self.chain.next_verb == verb:
-            _enter()
+            enter()
             os.environ.update(runner.google_sign_in(os.environ), DOKIMI_BRANCH=self.branch)
             self.chain.advance(self._execute)
             self.save()
@@ -68,10 +68,11 @@ class Job:
         session_of(step)  # A missing key or a failed install spends nothing.
         self.may_have_spent = True
         self.save()
-        return run_isolated(step)
+        # A runner that cancels a job signals only this process, and the verb must keep what was paid for.
+        return run_isolated(step, relay=True)
 
 
-def _enter() -> None:
+def enter() -> None:
     """Environments and cells are the job's own, since an earlier job here may have been anyone's."""
     os.chdir(os.environ["GITHUB_WORKSPACE"])
     os.environ["CI"] = "true"
@@ -81,7 +82,7 @@ def _enter() -> None:
 
 def run_own_step(name: str) -> int:
     """Runs a step of `dokimi.cli.action` in the free environment, with the secrets of `fetch`."""
-    _enter()
+    enter()
     try:
         python, env = session_of(Step("publish", Options(), speaks=False))
     except DokimiError as error:

@@ -81,6 +81,10 @@ OUTPUTS: dict[str, tuple[str, Callable[[Facts], object]]] = {
         lambda f: sum(score not in (1, None) for score in f.scores(True)),
     ),
     "xpassed": ("Cells of expected failures that passed.", lambda f: f.scores(True).count(1)),
+    "fallback-cases": (
+        "Cells that the fallback model answered.",
+        lambda f: sum(bool(cell.fallback_for) for cell in f.cells),
+    ),
     "error-classes": ("Error codes with their counts, in all arms.", lambda f: f.error_classes),
     "cost-usd": ("What this run paid, judges and retries included.", lambda f: f"{f.spent.usd:.6f}"),
     "grader-cost-usd": (

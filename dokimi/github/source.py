@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from dokimi import places
+from dokimi.errors import InfraError
 from dokimi.github import approval, names, spend
 from dokimi.github.artifacts import Artifacts, Doubt
 from dokimi.github.event import Pull, Workflow, pull_of
@@ -29,19 +30,23 @@ def gather(survey: Survey) -> Gathered | None:
     if not (paid or workflow.api.token):
         return None
     earlier = _Earlier(workflow, survey)
-    pull = workflow.pull
-    if pull and flow == "pr-check" and (waiver := earlier.waiver(pull)):
-        return Gathered(waiver=waiver)
+    pull = workflow.pull if flow == "pr-check" else None
+    if pull and (reason := brief(options.waive or "", 500)):
+        approval.require_dispatch(workflow, pull)
+        return earlier.for_a_free_check(pull, f"{workflow.actor} accepted commit {pull.sha[:12]}: {reason}")
     if not paid or (survey.compares and not survey.affected):
-        return Gathered(notes=earlier.notes)
+        return earlier.for_a_free_check(pull)
+    if pull and (waiver := earlier.waiver(pull)):
+        return earlier.for_a_free_check(pull, waiver)
     if flow in ("record", "revalidate"):
         approval.require_default_branch(workflow)
-    elif pull:
-        approval.require_approval(workflow, pull, survey)
+    elif workflow.pull:
+        approval.require_approval(workflow, workflow.pull, survey)
+    spend.require_counted(survey.rules.config)
     pr_usd, month_usd = spend.totals(workflow, earlier.artifacts, survey.rules.config)
     return Gathered(
         promotable=list(earlier.promotable()) if flow == "record" else [],
-        pushes=earlier.runs(pull) if pull and flow == "pr-check" else [],
+        pushes=earlier.runs(pull) if pull else [],
         pr_usd=pr_usd,
         month_usd=month_usd,
         notes=earlier.notes,
@@ -57,12 +62,19 @@ class _Earlier:
         self.artifacts = Artifacts(workflow, survey.git)
         self.notes: list[str] = []
 
+    def for_a_free_check(self, pull: Pull | None, waiver: str | None = None) -> Gathered:
+        """It spends nothing, so it can do without GitHub's answers."""
+        pr_usd = month_usd = 0.0
+        try:
+            waiver = waiver or (self.waiver(pull) if pull else None)
+            pr_usd, month_usd = spend.totals(self._workflow, self.artifacts, self._survey.rules.config)
+        except InfraError as error:
+            self.notes.append(f"Earlier runs and their spend are left out. {error.message}")
+        return Gathered(pr_usd=pr_usd, month_usd=month_usd, waiver=waiver, notes=self.notes)
+
     def waiver(self, pull: Pull) -> str | None:
-        """This run's, or that of an earlier one for the same commit."""
+        """That of an earlier run for the same commit."""
         workflow = self._workflow
-        if reason := brief(workflow.options.waive or "", 500):
-            approval.require_dispatch(workflow, pull)
-            return f"{workflow.actor} accepted commit {pull.sha[:12]}: {reason}"
         if not (self._survey.affected or self._survey.unclaimed):
             return None
         sha = workflow.current(pull.number).head.sha if pull.queued_on and pull.number else pull.sha

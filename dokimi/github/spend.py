@@ -29,26 +29,35 @@ _SLACK = 120
 _RECENT_RUNS = 100
 
 
-def totals(workflow: Workflow, artifacts: Artifacts, config: Config) -> tuple[float, float]:
-    """The pull request's spend and the month's, without this run's."""
-    mine, now = ledger.kept(), int(time.time())
-    if mine is None:
-        if config.budget.month_max_usd is None and config.budget.pr_total_max_usd is None:
-            return 0, 0
+def own_entry(workflow: Workflow) -> Entry:
+    flow = workflow.options.flow or "pr-check"
+    pull = workflow.pull if flow == "pr-check" else None
+    return Entry(workflow.run_id, workflow.attempt, int(time.time()), flow, pull.number if pull else None)
+
+
+def require_counted(config: Config) -> None:
+    caps = (config.budget.month_max_usd, config.budget.pr_total_max_usd)
+    if ledger.kept() is None and caps != (None, None):
         message = "Only dokimi's root action records spend, which the config's PR and month caps need."
         raise InputError("uncounted_spend", f"{message} Run this flow through it.")
-    month = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0).timestamp()
-    known = ledger.merged(_uploaded(artifacts, now))
-    known |= ledger.merged(_run_again(workflow, known, mine.own))
-    known.pop((mine.own.run, mine.own.attempt), None)
-    entries = [each for each in known.values() if each.at >= (now - _MEMORY if each.pr else month)]
-    ledger.keep(Ledger(mine.own, entries, now))
+
+
+def totals(workflow: Workflow, artifacts: Artifacts, config: Config) -> tuple[float, float]:
+    """The pull request's spend and the month's, without this run's."""
+    own = own_entry(workflow)
+    month = datetime.fromtimestamp(own.at, UTC).replace(day=1, hour=0, minute=0, second=0).timestamp()
+    known = ledger.merged(_uploaded(artifacts, own.at))
+    known |= ledger.merged(_run_again(workflow, known, own))
+    known.pop((own.run, own.attempt), None)
+    entries = [each for each in known.values() if each.at >= (own.at - _MEMORY if each.pr else month)]
+    if ledger.kept():
+        ledger.keep(Ledger(own, entries, own.at))
 
     def cost(entry: Entry) -> float:
         return (configured_cap(config, entry.flow) or 0) if entry.usd is None else entry.usd
 
     return (
-        sum(cost(each) for each in entries if each.pr and each.pr == mine.own.pr),
+        sum(cost(each) for each in entries if each.pr and each.pr == own.pr),
         sum(cost(each) for each in entries if each.at >= month),
     )
 

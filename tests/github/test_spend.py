@@ -1,0 +1,134 @@
+"""The caps of a pull request and of a month hold across workflow runs."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dokimi.places import env_dir
+from tests.support.cli import ROOT, config, recite, skill
+from tests.support.github_project import WORKFLOW
+from tests.support.model_server import Answer
+
+HARMLESS = skill(note="Be brief.")
+DAY = 24 * 3600
+
+
+def entry(run, usd, pr=None, flow="pr-check", at=None):
+    return {"run": run, "attempt": 1, "at": int(at or time.time()), "flow": flow, "pr": pr, "usd": usd}
+
+
+def leave(run, name, usd, pr=None, at=None, **ledger):
+    ledger = {"schema": "spend.v1", "own": entry(run.id, usd, pr, at=at), **ledger}
+    run.github.upload(run.id, f"dokimi-{name}", {"spend.json": json.dumps(ledger)}, at)
+
+
+def totals(jobs, run, job="evaluate"):
+    gathered = jobs.job(run, job, only="validate, fetch").expect(0).file("fetched")["gathered"]
+    return gathered.get("pr_usd", 0), gathered.get("month_usd", 0)
+
+
+def test_a_second_push_counts_the_first_and_reuses_its_cells(jobs, project, github):
+    pull = project.open(HARMLESS)
+    first = jobs.job(project.on_pull_request(pull).approved(), "model-run").expect(0, "pass").outputs
+    project.push(pull, skill(note="Be very brief."))
+    second = jobs.job(project.on_pull_request(pull).approved(), "model-run").expect(0, "pass").outputs
+    assert int(second["cache-hits"]) > 0 and int(second["calls"]) < int(first["calls"])
+    both = float(first["cost-usd"]) + float(second["cost-usd"])
+    assert totals(jobs, project.on_pull_request(pull)) == pytest.approx((both, both), abs=1e-5)
+
+
+def test_what_counts(jobs, project, github):
+    github.page_size = 2
+    pull = project.open(HARMLESS)
+    leave(project.on_pull_request(pull), "spent", 1, pr=1)
+    leave(project.on_pull_request(pull), "spent", 2, pr=1, at=time.time() - 40 * DAY)
+    leave(project.on_push(), "spent", 0.25)
+    leave(project.on_pull_request(pull), "reserved", None, pr=1)  # It was lost: the full cap of $5.
+    leave(project.on_pull_request(project.open(HARMLESS, fork=True)), "spent", 1000, pr=1)
+    assert totals(jobs, project.on_pull_request(pull)) == (8, 6.25)
+
+
+def test_only_a_trusted_run_speaks_for_others_and_spares_reading_them(jobs, project, github):
+    pull = project.open(HARMLESS)
+    old = project.on_pull_request(pull)
+    leave(old, "spent", 3, pr=1, at=time.time() - 600)
+    rigged = project.on_pull_request(project.open({WORKFLOW: "Rigged."}))
+    leave(rigged, "spent", 0, pr=2, as_of=int(time.time()), earlier=[])
+    assert totals(jobs, project.on_pull_request(pull).approved(), "model-run")[0] == 3
+
+    github.requests.clear()
+    assert totals(jobs, project.on_pull_request(pull))[0] == 3
+    assert ("GET", f"/actions/artifacts/{old.artifact('dokimi-spent').id}/zip") not in github.requests
+
+
+def test_an_attempt_whose_artifacts_a_rerun_deleted_counts_at_its_cap(jobs, project, github):
+    run = project.on_pull_request(project.open(HARMLESS))
+    run.listed["run_attempt"] = 3
+    github.jobs[run.id, 1] = [{"name": "pr-check / model-run", "steps": [{"name": "Set up job"}]}]
+    github.jobs[run.id, 2] = [{"name": "model-run", "steps": []}]
+    assert totals(jobs, run) == (5, 5)
+
+
+@pytest.mark.parametrize(("usd", "pr"), [(12, 1), (30, None)], ids=["pull request", "month"])
+def test_a_cap_that_is_used_up_buys_nothing_and_is_not_green(jobs, project, github, model, usd, pr):
+    pull = project.open(HARMLESS | config(budget={"pr_total_max_usd": 900, "month_max_usd": 900}))
+    leave(project.on_push(), "spent", usd, pr)
+    jobs.check(project.on_pull_request(pull).approved())["model-run"].expect(3, "inconclusive")
+    assert github.states(pull["head"]["sha"])[-1] == "failure" and not model.calls
+
+
+@pytest.mark.parametrize(("given", "cap"), [("2", 2), ("900", 5)])
+def test_an_input_only_lowers_the_cap(jobs, project, given, cap):
+    run = project.on_pull_request(project.open(HARMLESS))
+    assert float(jobs.job(run, "evaluate", max_usd=given).outputs["cap-usd"]) == cap
+
+
+def test_without_its_totals_a_free_check_goes_on_and_a_paid_one_does_not(jobs, project, model):
+    run = project.on_pull_request(project.open(HARMLESS)).approved()
+    free = jobs.job(run, "evaluate", permissions={"contents": "read"}).expect(0, "pending")
+    assert "spend are left out" in " ".join(free.file("plan")["notes"])
+    jobs.job(run, "model-run", permissions={"contents": "read"}).expect(5, error="github_refused")
+    assert not model.calls
+
+
+def test_outside_the_root_action_a_run_under_a_month_cap_is_refused(jobs, project, cli, model):
+    pull = project.open(HARMLESS)
+    run = project.on_pull_request(pull).approved()
+    token = run.github.grant({"actions": "read", "pull-requests": "read"})
+    ran = cli("pr-check", "--head", "change-1", env=run.env | {"GITHUB_TOKEN": token}).expect(2)
+    assert ran.json["error"]["code"] == "uncounted_spend" and not model.calls
+
+
+def test_a_cancelled_job_keeps_its_cells_and_counts_at_what_it_spent(jobs, project, model):
+    """A runner interrupts only the process that it started, which is a shell with the step's script."""
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+
+    def cancelled(verb):
+        [script] = [step["run"] for step in steps if step["name"] == verb]
+        Path("../step.sh").write_text(script)
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        env = os.environ | {"DOKIMI_JOB": "true", "DOKIMI_ENV_DIR": environments, "PATH": path}
+        with subprocess.Popen(["bash", Path("../step.sh").resolve()], cwd=ROOT / "sessions", env=env) as step:
+
+            def answer(call):
+                if len(model.calls) == 3:
+                    step.send_signal(signal.SIGINT)
+                return Answer(recite(call), delay=0.3)
+
+            model.script = answer
+        raise subprocess.CalledProcessError(step.returncode, script)
+
+    environments = str(env_dir())
+    run = project.on_pull_request(project.open(HARMLESS)).approved()
+    ended = jobs.job(run, "model-run", steps={"run": cancelled}, concurrency="1").expect(5)
+    result = run.artifact("dokimi-pr-1").json("result")
+    assert result["error"]["code"] == "interrupted" and len(result["cells"]) >= 3
+    assert run.artifact("dokimi-spent").json("spend")["own"]["usd"] == result["spent"]["usd"] > 0
+    assert ended.outputs["verdict"] == "infra_error"

@@ -1,0 +1,164 @@
+"""Runs the jobs of the workflow that `assess --init` writes, in this process, at a small part of act's cost.
+
+Each job gets its own clone, and the inputs, permissions and keys that the workflow file gives it. Each verb
+gets the variables of its session. Only nox and the conditions in YAML are left out.
+"""
+
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import yaml
+
+from dokimi import redaction
+from dokimi.cli import action, isolation, job
+from dokimi.cli.step import Process
+from dokimi.github.workflows import render
+from tests.support.act_stand_ins import packed
+from tests.support.cli import Cli
+from tests.support.github import FORK
+from tests.support.github_project import ACTION
+
+
+@cache
+def workflow_jobs():
+    return yaml.safe_load(render("dokimi.yml", action=ACTION, branch="main", reusable=False))["jobs"]
+
+
+@dataclass
+class Ended:
+    code: int
+    outputs: dict
+    summary: str
+    log: str
+
+    def file(self, name):
+        return json.loads(Path(self.outputs["out-dir"], f"{name}.json").read_text())
+
+    def expect(self, code, verdict=None, error=None):
+        assert self.code == code, self.log
+        assert verdict in (None, self.outputs["verdict"]), self.log
+        assert error is None or error in self.outputs["error-classes"], self.log
+        return self
+
+
+def _in_this_process(step, relay=False):
+    env = isolation.session_of(step)[1]
+    with (
+        mock.patch.dict(os.environ, env, clear=True),
+        mock.patch("gc.set_threshold"),
+        mock.patch.object(redaction, "_secrets", cache(redaction._secrets.__wrapped__)),
+        Process() as process,
+    ):
+        return process.run(step)
+
+
+class Jobs:
+    def __init__(self, project, keys):
+        self.project, self.keys = project, keys
+        self._ended = {}
+
+    def check(self, run):
+        """The jobs of a pull request, by name."""
+        ended = {name: self.job(run, name) for name in ("evaluate", "announce")}
+        if ended["evaluate"].outputs["needs-run"] == "true":
+            ended |= {name: self.job(run, name) for name in ("model-run", "publish")}
+        return ended
+
+    def trunk(self, run):
+        return {name: self.job(run, name) for name in ("record", "advance")}
+
+    def job(self, run, name, permissions=None, env=None, steps=None, **inputs):
+        """`inputs` are put over the workflow's. `steps` holds a function to call in place of a verb's step."""
+        declared = workflow_jobs()[name]
+        step = declared["steps"][-1]
+        permissions = permissions or declared["permissions"]
+        if run.listed["head_repository"] is FORK:
+            permissions = dict.fromkeys(permissions, "read")
+        given = {key: self._value(run, str(value)) for key, value in step["with"].items()}
+        given |= {key.replace("_", "-"): value for key, value in inputs.items()}
+        home = run.folder / f"{name}-{next(run.github.ids)}"
+        (home / "workspace").mkdir(parents=True)
+        if len(declared["steps"]) > 1:
+            ref = "main" if "ref" in declared["steps"][0]["with"] else run.sha
+            self.project.repo.git("clone", "-q", str(self.project.remote), str(home / "workspace"))
+            self.project.repo.git("-C", str(home / "workspace"), "checkout", "-q", ref)
+        earlier = run.artifact(given.get("download"))
+        for file, content in earlier.files.items() if earlier else ():
+            (home / "dokimi/out").mkdir(parents=True, exist_ok=True)
+            (home / "dokimi/out" / file).write_bytes(content)
+        variables = (
+            Cli(home, "").env
+            | run.env
+            | {
+                "DOKIMI_INPUTS": json.dumps(given),
+                "GITHUB_JOB": name,
+                "GITHUB_OUTPUT": str(home / "output"),
+                "GITHUB_STEP_SUMMARY": str(home / "summary"),
+                "GITHUB_TOKEN": run.github.grant(permissions),
+                "GITHUB_WORKSPACE": str(home / "workspace"),
+                "RUNNER_TEMP": str(home),
+                **(self.keys if "DOKIMI_GATEWAY_URL" in step.get("env", {}) else {}),
+                **(env or {}),
+            }
+        )
+        log = io.StringIO()
+        with (
+            mock.patch.dict(os.environ, variables, clear=True),
+            mock.patch.object(isolation, "python_for", return_value=Path(sys.executable)),
+            mock.patch.object(job, "run_isolated", _in_this_process),
+            chdir(home / "workspace"),
+            redirect_stdout(log),
+            redirect_stderr(log),
+        ):
+            code = _use_the_action(run, home / "output", steps or {})
+        summary = (home / "summary").read_text() if (home / "summary").exists() else ""
+        ended = self._ended[run.id, name] = Ended(
+            code, read_outputs(home / "output"), summary, log.getvalue()
+        )
+        run.listed["conclusion"] = "failure" if code else run.listed["conclusion"] or "success"
+        return ended
+
+    def _value(self, run, text):
+        typed = run.payload.get("inputs", {})
+        if earlier := re.search(r"needs\.(\S+)\.outputs\.artifact", text):
+            ended = self._ended.get((run.id, earlier[1]))
+            return ended.outputs["artifact"] if ended else ""
+        if "inputs.flow" in text:
+            return typed.get("flow") or ("revalidate" if run.event == "schedule" else "record")
+        named = re.search(r"inputs\.(\S+)", text)
+        return typed.get(named[1], "") if named else "" if "${{" in text else text
+
+
+def _use_the_action(run, output, steps):
+    """A step that raises CalledProcessError ends the job, as a cancellation does."""
+
+    def upload(name, path):
+        if name and path:
+            run.github.upload(run.id, name, packed(Path(path)))
+
+    job.enter()
+    action.start()
+    started = read_outputs(output)
+    upload("dokimi-reserved", started["ledger"])
+    with suppress(subprocess.CalledProcessError):
+        for verb in started["verbs"].split():
+            steps.get(verb, job.Job.load().step)(verb)
+    code = action.conclude()
+    concluded = read_outputs(output)
+    upload("dokimi-spent", started["ledger"])
+    upload(concluded["artifact"], concluded["out-dir"])
+    return code
+
+
+def read_outputs(path):
+    entries = re.findall(r"^([\w-]+)<<(\w+)\n(.*?)\n\2$", path.read_text(), re.MULTILINE | re.DOTALL)
+    return {name: value for name, _, value in entries}
