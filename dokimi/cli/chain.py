@@ -9,6 +9,7 @@ from dokimi.cli.flows import FLOWS, NOISE
 from dokimi.cli.turn import Turn
 from dokimi.errors import DokimiError, interrupted, worst
 from dokimi.options import Options
+from dokimi.options.experiments import names_experiment
 from dokimi.records.output import CliOutput, ErrorOutput, completed, failed
 from dokimi.reports.text import log
 from dokimi.verbs import VERBS
@@ -56,6 +57,10 @@ class Chain:
         if command in FLOWS:
             self.options = replace(self.options, flow=command)
             self._waiting = flow_verbs(command, self.options)
+        elif (command == "matrix" and self.options.target) or (
+            command == "run" and names_experiment(self.options.target)
+        ):
+            self._waiting = ["plan", command]
         elif self.options.noise:
             self.options, self._waiting = replace(self.options, flow="noise"), list(NOISE)
         if self.options.flow and self._waiting != [command]:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from dokimi.verbs import COMMON, VERBS
+from dokimi.options.declare import names as names_of
+from dokimi.options.evidence import TrustOptions
+from dokimi.options.experiments import SET_BY_FILE
+from dokimi.verbs import COMMON, SHARDING, VERBS
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,16 @@ FLOWS = {
         ("validate", "fetch", "plan", "run", "compare", "gate", "share", "report"),
         without=("against", "accept", "nightly"),
     ),
+    "replay": Flow(
+        "Run an experiment, and leave evidence that anyone can verify.",
+        (
+            *("validate", "plan", "matrix", "run", "score", "judge"),
+            *("bundle", "attest", "verify", "reduce", "seal", "gate", "report"),
+        ),
+        without=(*SET_BY_FILE, *SHARDING, "sign_with", "keep_attestation"),
+    ),
 }
+_REPLAY_ONLY = ("keep_report", *names_of(TrustOptions))
 
 NOISE = ("validate", "plan", "run", "assess")
 """The verbs of `assess --noise`. `run` does the paying, so `assess` itself still sees no key."""
@@ -48,5 +60,7 @@ def verbs_of(command: str) -> tuple[str, ...]:
 
 def options_of(command: str) -> list[str]:
     names = [*(name for verb in verbs_of(command) for name in VERBS[verb].options), *COMMON]
-    without = ("flow", *FLOWS[command].without) if command in FLOWS else ()
+    without = ("flow", "filter", *FLOWS[command].without) if command in FLOWS else ()
+    if command in FLOWS and command != "replay":
+        without += _REPLAY_ONLY
     return [name for name in dict.fromkeys(names) if name not in without]

@@ -43,22 +43,29 @@ def _variables(names: re.Pattern[str]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if names.fullmatch(name)}
 
 
-def _planned_providers(step: Step) -> list[str]:
+def _plan(step: Step) -> dict[str, object]:
     try:
-        named = json.loads((out_dir(step.options) / "plan.json").read_bytes())["providers"]
-        return [name for name in providers.PROVIDERS if name in named]
-    except (OSError, ValueError, LookupError, TypeError):
-        return []  # The verb itself says what is wrong with the plan.
+        return dict(json.loads((out_dir(step.options) / "plan.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}  # The verb itself says what is wrong with the plan.
 
 
 def needs_of(step: Step) -> Needs:
     """Missing credentials are found here, before any SDK is installed."""
     verb = VERBS[step.verb]
+    plan = _plan(step) if verb.secrets == "models" or step.verb == "gate" else {}
+    experiment = plan.get("schema") == "experiment_plan.v1"
     if verb.secrets == "none":
-        return Needs(list(verb.groups))
+        # The gate of an experiment checks signatures.
+        return Needs([*verb.groups, *["signing"] * experiment])
     if verb.secrets != "models":
         return Needs(list(verb.groups), _variables(_SECRETS[verb.secrets]))
-    names = _planned_providers(step)
+    named = plan.get("judge_providers" if step.verb == "judge" else "providers")
+    names = [name for name in providers.PROVIDERS if isinstance(named, list) and name in named]
+    if experiment:
+        # A job may hold the cells of one model only, and asks for the credentials of those.
+        ready = providers.available(os.environ)
+        names = [name for name in names if name in ready or not providers.PROVIDERS[name].credentials]
     if not names:
         return Needs(list(verb.groups))
     providers.require(names, os.environ)

@@ -9,6 +9,7 @@ from dokimi.options.baselines import BaselineOptions
 from dokimi.options.core import CoreOptions
 from dokimi.options.declare import Option
 from dokimi.options.evidence import EvidenceOptions
+from dokimi.options.experiments import ExperimentOptions
 from dokimi.options.github import InitOptions, PublishOptions, PullOptions
 from dokimi.options.server import ServeOptions, ShareOptions
 
@@ -18,6 +19,7 @@ class Options(
     ServeOptions,
     ShareOptions,
     EvidenceOptions,
+    ExperimentOptions,
     PublishOptions,
     PullOptions,
     InitOptions,

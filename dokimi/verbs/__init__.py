@@ -12,6 +12,7 @@ SCOPE = ("target", "config", "changed_from", "head", "subject", "mode", "cache_d
 DESIGN = ("plan", "task", "model", "judge", "fallback", "harness", "command", "sandbox", "reps", "max_reps")
 LIMITS = ("max_usd", "concurrency", "allow_empty", "allow_unsupported")
 PLANNING = (*SCOPE, *DESIGN, *LIMITS)
+SHARDING = ("github_json", "stage", "shards")
 
 
 @dataclass(frozen=True)
@@ -43,20 +44,39 @@ VERBS = {
         "Work out what a change needs measured, and its price. Free.",
         (*PLANNING, "against", "fresh", "accept", "nightly"),
     ),
-    "run": Verb("Draw and grade cells until the gate decides. Paid.", (*PLANNING, "fresh"), "models"),
-    "score": Verb("Grade saved workspaces again, in a fresh sandbox. Free."),
+    "matrix": Verb(
+        "Divide an experiment, or a large plan, among jobs. Free.",
+        ("target", "config", "head", "cache_dir", "sandbox", "max_usd", "allow_unsupported", *SHARDING),
+    ),
+    "run": Verb(
+        "Draw and grade cells until the gate decides. Paid.", (*PLANNING, "fresh", "filter"), "models"
+    ),
+    "score": Verb("Grade saved workspaces in a fresh sandbox. Free.", ("filter", "sandbox")),
+    "judge": Verb(
+        "Have an experiment's judges compare blinded pairs. Paid.",
+        ("filter", "max_usd", "concurrency", "fresh", "cache_dir"),
+        "models",
+    ),
+    "prefer": Verb("Rate an experiment's blinded pairs yourself. Free.", ("rater",)),
     "bundle": Verb("Pack each cell into a reproducible archive. Free.", names(evidence.BundleOptions)),
     "attest": Verb("Attest the cells' bundles.", names(evidence.SignOptions), "signing", ("signing",)),
     "verify": Verb(
         "Check the bundles against their attestations.", names(evidence.TrustOptions), groups=("signing",)
     ),
+    "reduce": Verb(
+        "Check a matrix's cells against the plan, and put them together. Free.",
+        names(evidence.TrustOptions),
+        groups=("signing",),
+    ),
     "seal": Verb("Bundle the report and attest it.", names(evidence.SignOptions), "signing", ("signing",)),
     "compare": Verb("Compute effects, lifts and their intervals. Free."),
-    "gate": Verb("Give the verdict, as the exit code. Free."),
+    "gate": Verb("Give the verdict, as the exit code. Free.", names(evidence.TrustOptions)),
     "advance": Verb(
         "Move the baselines that a run has earned.", ("config", "expect_previous", "squash"), "github"
     ),
-    "report": Verb("Write the summary, the JUnit file and the HTML report. Free.", always=True),
+    "report": Verb(
+        "Write the summary, the JUnit file and the HTML report. Free.", ("keep_report",), always=True
+    ),
     "history": Verb(
         "Show each subject's score, lift and cost over time. Free.", ("config", "subject", "html")
     ),

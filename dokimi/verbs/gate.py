@@ -1,5 +1,6 @@
 """Writes verdict.json, and exits with the verdict. It trusts nothing but the plan and the cells."""
 
+from dokimi.experiments import follows_experiment
 from dokimi.gate.ruling import rule
 from dokimi.records.output import CliOutput
 from dokimi.records.plan import Plan
@@ -9,6 +10,10 @@ from dokimi.verbs.outputs import run_output
 
 
 def main(context: Context) -> CliOutput:
+    if follows_experiment(context.options, context.out / "plan"):
+        from dokimi.verbs import experiment_findings
+
+        return experiment_findings.gate(context)
     out = context.out
     out.clear("verdict")
     plan, result = out.read(Plan), out.read(Result)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from dokimi.baselines.fetching import fetch, key_of
+from dokimi.experiments import asks_for_experiment
 from dokimi.planning.change import plan_change
 from dokimi.planning.measure import plan_measure
 from dokimi.planning.noise import plan_noise
@@ -25,6 +26,10 @@ PLANNERS: dict[str, Callable[[Planner], Plan]] = {
 
 
 def main(context: Context) -> CliOutput:
+    if asks_for_experiment(context.options):
+        from dokimi.verbs import experiment
+
+        return experiment.plan(context)
     out = context.out
     out.clear("plan")
     survey, fetched = context.survey, out.find(Fetched)

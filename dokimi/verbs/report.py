@@ -1,6 +1,7 @@
 """Writes the reports from whatever the earlier verbs left. It never decides."""
 
 from dokimi.errors import DokimiError
+from dokimi.experiments import follows_experiment
 from dokimi.records.base import problem_of
 from dokimi.records.baseline import Advance
 from dokimi.records.output import CliOutput
@@ -32,6 +33,10 @@ def _write(out: OutDir, report: Report) -> None:
 
 
 def main(context: Context) -> CliOutput:
+    if follows_experiment(context.options, context.out / "plan"):
+        from dokimi.verbs import experiment_findings
+
+        return experiment_findings.report(context)
     out = context.out
     try:
         report = gathered(out)

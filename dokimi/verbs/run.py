@@ -1,9 +1,13 @@
 """Draws the plan's cells, and writes result.json and traces.jsonl."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from dokimi import places
 from dokimi.errors import InputError
+from dokimi.experiments import follows_experiment
+from dokimi.gate.sheets import gated_comparisons
 from dokimi.options import Options, flag, words
 from dokimi.records.earlier import Run
 from dokimi.records.output import ERROR_VERDICTS, CliOutput
@@ -16,28 +20,61 @@ from dokimi.verbs.outputs import run_output
 
 
 def main(context: Context) -> CliOutput:
+    if follows_experiment(context.options, context.out / "plan"):
+        from dokimi.verbs import experiment
+
+        return experiment.draw(context, "run")
     out, options = context.out, context.options
     plan = out.read(Plan)
     _refuse_another_design(plan, options)
+    if options.filter:
+        return _shard(context, plan)
     out.clear("result")
     result = (
-        _draw(context, plan)
+        _draw(context, plan, out / "traces")
         if plan.providers and options.mode != "check"
         else empty_result(plan, places.origin())
     )
     out.write(result)
-    output = run_output(out, plan, result)
+    context.say(
+        f"{count(len(result.cells), 'cell')} for {usd(result.spent.usd)}. `dokimi gate` gives the verdict."
+    )
+    return ended_output(context, plan, result)
+
+
+def ended_output(context: Context, plan: Plan, result: Result) -> CliOutput:
+    output = run_output(context.out, plan, result)
     if result.error:
         output["exit_code"], output["verdict"] = (
             result.error.exit_code,
             ERROR_VERDICTS[result.error.exit_code],
         )
-        if context.speaks or options.json:
+        if context.speaks or context.options.json:
             log(f"dokimi: {result.error.code}: {result.error.message}")
-    context.say(
-        f"{count(len(result.cells), 'cell')} for {usd(result.spent.usd)}. `dokimi gate` gives the verdict."
-    )
     return output
+
+
+def _shard(context: Context, plan: Plan) -> CliOutput:
+    """Some whole subjects. Their files go in a folder of their own, for `reduce` to put together."""
+    from dokimi.experiments.folder import encoded, store
+    from dokimi.experiments.sharding import by_subjects
+    from dokimi.experiments.subjects import SHARDS, narrowed
+
+    options = context.options
+    key, _, number = (options.filter or "").partition("=")
+    if key != "shard" or options.mode == "check":
+        message = "Outside an experiment, --filter takes only shard=N, of a `record` or `revalidate` run."
+        raise InputError("bad_usage", message, "--filter")
+    division = by_subjects(_limited(plan, options))
+    parts = division.select("run", options.filter, context.out.path)
+    own = narrowed(plan, {part.id for part in parts}, division.share(parts))
+    folder = context.out.path / SHARDS / str(int(number))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "result.json").unlink(missing_ok=True)
+    result = _draw(context, own, folder / "traces.jsonl", gated_comparisons(plan))
+    store(folder / "result.json", encoded(result))
+    context.say(f"{count(len(result.cells), 'cell')} for {usd(result.spent.usd)}, in {folder}.")
+    return ended_output(context, own, result)
 
 
 def _refuse_another_design(plan: Plan, options: Options) -> None:
@@ -50,20 +87,24 @@ def _refuse_another_design(plan: Plan, options: Options) -> None:
             raise InputError("stale_file", message, flag(name))
 
 
-def _draw(context: Context, plan: Plan) -> Result:
+def _limited(plan: Plan, options: Options) -> Plan:
+    settings = plan.settings
+    cap = settings.max_usd if options.max_usd is None else min(settings.max_usd, options.max_usd)
+    concurrency = options.concurrency or settings.concurrency
+    return replace(plan, settings=replace(settings, max_usd=cap, concurrency=concurrency))
+
+
+def _draw(context: Context, plan: Plan, traces: Path, share: int | None = None) -> Result:
+    """A shard, which is given the `share` of the whole plan, is not kept as a run to compare with."""
     from dokimi.baselines.ledger import Ledger
     from dokimi.scheduler.run import run_plan
 
-    options, settings = context.options, plan.settings
-    cap = settings.max_usd if options.max_usd is None else min(settings.max_usd, options.max_usd)
-    limited = replace(settings, max_usd=cap, concurrency=options.concurrency or settings.concurrency)
-    models = ", ".join(model.id for model in settings.models)
-    cells = count(plan.forecast.cells, "cell")
-    log(f"Forecast: about {cells} on {models}, {usd(plan.forecast.usd)}. Cap: {usd(cap)}.")
+    options, limited = context.options, _limited(plan, context.options)
+    models = ", ".join(model.id for model in plan.settings.models)
+    cells, cap = count(plan.forecast.cells, "cell"), usd(limited.settings.max_usd)
+    log(f"Forecast: about {cells} on {models}, {usd(plan.forecast.usd)}. Cap: {cap}.")
     cache_dir = places.cache_dir(options)
-    ledger = Ledger(cache_dir, context.git)
-    result = run_plan(
-        replace(plan, settings=limited), context.git, cache_dir, context.out / "traces", options.fresh
-    )
-    ledger.keep(Run(plan, result))
+    result = run_plan(limited, context.git, cache_dir, traces, options.fresh, share)
+    if share is None:
+        Ledger(cache_dir, context.git).keep(Run(plan, result))
     return result

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from dokimi import graders
 from dokimi.assess.regrading import regrade_cells
 from dokimi.errors import InputError
+from dokimi.experiments import follows_experiment
 from dokimi.gate.compare import cells_by_place
 from dokimi.options import argv
 from dokimi.records.base import Problem
@@ -24,6 +25,12 @@ _LISTED = 30
 
 
 def main(context: Context) -> CliOutput:
+    if follows_experiment(context.options, context.out / "plan"):
+        from dokimi.verbs import experiment
+
+        return experiment.score(context)
+    if given := argv(context.options, ["filter", "sandbox"]):
+        raise InputError("bad_usage", f"`score` takes {given[0]} only for an experiment.", given[0])
     out = context.out
     plan, before = out.read(Plan), out.read(Result)
     cells_by_place(plan, before)  # Refuses cells that are not the plan's.

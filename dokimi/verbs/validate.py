@@ -5,6 +5,7 @@ import os
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
+from dokimi.experiments import asks_for_experiment
 from dokimi.models import providers
 from dokimi.planning.planner import outline
 from dokimi.records.base import Finding
@@ -17,6 +18,10 @@ from dokimi.verbs.outputs import subject_output
 
 
 def main(context: Context) -> CliOutput:
+    if asks_for_experiment(context.options):
+        from dokimi.verbs import experiment
+
+        return experiment.validate(context)
     options = context.options
     if options.flow:
         _spare_the_reference(context)

@@ -1,0 +1,193 @@
+"""From an experiment's file to its plan."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from dokimi import graders, harnesses, sandboxes
+from dokimi.baselines.ledger import left_under
+from dokimi.errors import InputError
+from dokimi.experiments import judging
+from dokimi.experiments.cells import neighbours
+from dokimi.experiments.naming import slugs
+from dokimi.experiments.source import Source
+from dokimi.experiments.variants import Combination, combinations, compared_of, levels_of, resolved
+from dokimi.options import argv
+from dokimi.planning import settings as usual
+from dokimi.planning.forecast import forecast
+from dokimi.planning.suites import task_hash
+from dokimi.records.base import digest
+from dokimi.records.earlier import Gathered
+from dokimi.records.experiment import ExperimentPlan, Judge, PlannedTask, Variant
+from dokimi.records.plan import Block, Forecast, Settings, Skipped
+from dokimi.records.subjects import Arm
+from dokimi.records.tasks import Task
+from dokimi.repository.checkouts import Checkouts
+from dokimi.repository.survey import Survey
+
+MAX_CELLS = 100_000
+_REPEATED = ("repo", "out_dir", "config", "head", "sandbox", "max_usd", "cache_dir", "allow_unsupported")
+"""The options that a suggested command repeats."""
+
+
+def in_image(task: Task, harness: str, image: str | None) -> Task:
+    """The task as one harness runs it. An agent with no workspace runs in no image."""
+    if not (image and harnesses.HARNESSES[harness].workspace):
+        return task
+    return replace(task, environment=replace(task.environment, image=image))
+
+
+def lowered(cap: float, limit: float | None) -> float:
+    return cap if limit is None else min(cap, limit)
+
+
+def plan_experiment(survey: Survey, source: Source, spent: Gathered) -> ExperimentPlan:
+    file, config = source.file, survey.rules.config
+    levels = levels_of(source, config)
+    compared, chosen = compared_of(source, levels), [*combinations(source, levels, config)]
+    settings, caps = _settings(survey, source, chosen), usual.caps_of(config, "replay", spent)
+    settings = replace(settings, max_usd=left_under(settings.max_usd, caps))
+    kinds = sorted({each.harness for each in chosen})
+    sandbox = _sandbox(source, kinds, settings.sandbox)
+    tasks, left_out = _runnable(survey, source, kinds, sandbox)
+    if not any(map(graders.needs_judge, tasks)):
+        settings = replace(settings, judge=None)
+
+    arms: dict[str, Arm] = {}
+    shell = sandbox != sandboxes.ABSENT
+    variants = [_variant(source, each, tasks, settings, shell, arms) for each in chosen]
+    judges = _judges(survey, source, tasks, settings)
+    rounds = len(tasks) * file.matrix.repetitions
+    rulings = 2 * rounds * sum(1 for _ in neighbours(variants, compared))
+    cells = rounds * len(variants) + rulings * len(judges)
+    if cells > MAX_CELLS:
+        raise source.root["matrix"].error(f"it makes {cells:,} cells, and the limit is {MAX_CELLS:,}.")
+    usd = rounds * sum(each.cell_usd for each in variants) + rulings * sum(each.cell_usd for each in judges)
+
+    planned = _planned(survey, tasks, settings)
+    called = [*(each.model for each in variants), *filter(None, [settings.judge])]
+    design = (
+        [(each.id, each.levels, each.hash) for each in variants],
+        [(each.slug, each.hash) for each in planned],
+        [(each.id, each.hash) for each in judges],
+        [each.task for each in left_out],
+    )
+    return ExperimentPlan(
+        hash=digest(file.id, file.question, compared, file.matrix.repetitions, design),
+        seal="",
+        experiment=file.id,
+        path=source.path,
+        question=file.question.strip(),
+        compared=compared,
+        container=file.container,
+        variants=variants,
+        tasks=planned,
+        repetitions=file.matrix.repetitions,
+        judges=judges,
+        arms=arms,
+        shell=shell,
+        left_out=left_out,
+        revision=survey.revision,
+        settings=settings,
+        caps=caps,
+        providers=sorted({model.provider for model in called}),
+        judge_providers=sorted({judge.model.provider for judge in judges}),
+        forecast=Forecast(cells, round(usd, 6)),
+        findings=source.findings,
+        argv=[source.path, *argv(survey.options, _REPEATED)],
+    ).sealed()
+
+
+def _settings(survey: Survey, source: Source, chosen: Sequence[Combination]) -> Settings:
+    file, config = source.file, survey.rules.config
+    base = usual.base_settings(survey.options, survey.rules, "replay")
+    limits = file.limits
+    grader = file.grader or config.plan.judge
+    return replace(
+        base,
+        judge=resolved(source.root["grader"], grader, config) if grader else chosen[0].model,
+        cell_max_usd=lowered(base.cell_max_usd, limits.cell_max_usd),
+        max_usd=lowered(base.max_usd, limits.max_usd),
+        command=file.command or base.command,
+        grader_version=graders.VERSION,
+    )
+
+
+def _sandbox(source: Source, kinds: Sequence[str], requested: str) -> str:
+    container = source.file.container
+    if not any(harnesses.HARNESSES[kind].workspace for kind in kinds):
+        if container:
+            raise source.root["container"].error(f"the {kinds[0]} harness runs nothing in a container.")
+        return sandboxes.ABSENT
+    if container:
+        return "podman"  # Either engine will do, and only the jobs that run cells need one.
+    return sandboxes.choose(requested, any(task.environment.image for task in source.tasks))
+
+
+def _runnable(
+    survey: Survey, source: Source, kinds: Sequence[str], sandbox: str
+) -> tuple[list[Task], list[Skipped]]:
+    """A task that one variant cannot run is left out of all, or their scores could not be compared."""
+    container = source.file.container
+    image = container.image if container else None
+
+    def why_not(task: Task) -> str | None:
+        if task.environment.network and not survey.rules.config.plan.network:
+            return "It needs the network, which the config allows only with `plan: {network: true}`."
+        if image and task.environment.image not in (None, "build:", image):
+            return f"It needs the image {task.environment.image}, and the experiment has another."
+        reasons = (harnesses.unsupported(kind, in_image(task, kind, image), sandbox) for kind in kinds)
+        return task.not_run or next(filter(None, reasons), None)
+
+    reasons = [(task, why_not(task)) for task in source.tasks]
+    left_out = [Skipped(task.id, why) for task, why in reasons if why]
+    tasks = [task for task, why in reasons if not why]
+    if left_out and not (tasks and survey.options.allow_unsupported):
+        remedy = " --allow-unsupported leaves out such tasks." if tasks else ""
+        message = f"{source.path}: task {left_out[0].task} cannot be run: {left_out[0].reason.rstrip('.')}."
+        raise InputError("unsupported_task", message + remedy, source.path)
+    return tasks, left_out
+
+
+def _variant(
+    source: Source,
+    chosen: Combination,
+    tasks: list[Task],
+    settings: Settings,
+    shell: bool,
+    arms: dict[str, Arm],
+) -> Variant:
+    harness, entry = chosen.harness, harnesses.HARNESSES[chosen.harness]
+    harnesses.require(harness, [chosen.model], settings.command)
+    arm = source.arm(chosen.levels.get("guidance", ""), harness)
+    key = digest(arm)
+    arms[key] = arm
+    block = Block("tasks", tasks, {"candidate": key}, None, reps=1)
+    price = forecast([block], arms, replace(settings, models=[chosen.model], harness=harness))
+    # An agent's own program need not be on the machine that plans. Its cells record the version.
+    version = "" if entry.needs_sandbox else harnesses.load(harness).version()
+    agent = (harness, version, settings.command if harness == "exec" else None, shell and entry.workspace)
+    spec = digest(key, chosen.model.id, agent, source.file.container, float(settings.cell_max_usd))
+    return Variant(chosen.id, chosen.levels, chosen.model, harness, key, spec, price.usd / price.cells)
+
+
+def _judges(survey: Survey, source: Source, tasks: Sequence[Task], settings: Settings) -> list[Judge]:
+    judges: dict[str, Judge] = {}
+    for node, entry in zip(source.root["judges"].items(), source.file.judges, strict=True):
+        if entry.id in judges:
+            raise node["id"].error(f"another judge has the id `{entry.id}`.", "duplicate_id")
+        model, rubric = resolved(node["model"], entry.model, survey.rules.config), entry.rubric.strip()
+        usd = min(judging.forecast_usd(model, rubric, tasks), settings.cell_max_usd)
+        judges[entry.id] = Judge(entry.id, model, rubric, digest(model.id, rubric, judging.VERSION), usd)
+    return [*judges.values()]
+
+
+def _planned(survey: Survey, tasks: Sequence[Task], settings: Settings) -> list[PlannedTask]:
+    """A checkout counts by its content, so a commit that changes nothing the agent sees changes no hash."""
+    checkouts, names = Checkouts(survey.git), slugs(task.id for task in tasks)
+
+    def spec(task: Task) -> str:
+        grader = settings.judge.id if settings.judge and graders.needs_judge(task) else None
+        return digest(task_hash(replace(checkouts.expand(task), checkout=None)), grader, graders.VERSION)
+
+    return [PlannedTask(names[task.id], spec(task), task) for task in tasks]

@@ -1,0 +1,50 @@
+"""The options of experiments, and of plans that are divided among jobs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dokimi.options.declare import option
+
+MAX_JOBS = 256
+"""In one matrix of GitHub Actions."""
+SET_BY_FILE = (
+    *("changed_from", "subject", "mode", "plan", "task", "model", "judge", "fallback", "harness", "command"),
+    *("reps", "max_reps", "allow_empty", "against", "accept", "nightly", "self_check"),
+)
+"""The options of other flows that an experiment refuses."""
+_KINDS = ("skill", "catalog", "repo", "docs")
+
+
+def _jobs(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_JOBS:
+        raise ValueError(f"needs a whole number from 1 to {MAX_JOBS}")
+    return int(text)
+
+
+def _filter(text: str) -> str:
+    key, _, value = text.partition("=")
+    if not ((key == "cell" and value) or (key == "shard" and value.isdecimal() and len(value) < 9)):
+        raise ValueError("needs cell=ID or shard=N")
+    return text
+
+
+def names_experiment(target: tuple[str, ...]) -> bool:
+    """Whether the positional argument is an experiment's file or folder, and no kind of subject."""
+    if len(target) != 1 or target[0] in _KINDS:
+        return False
+    return "/" in target[0] or "." in target[0] or Path(target[0]).is_dir()
+
+
+@dataclass(frozen=True)
+class ExperimentOptions:
+    filter: str | None = option(
+        None,
+        "Only cell=ID (or a glob), or shard=N of the matrix, within that part of the cap.",
+        "WHAT",
+        _filter,
+    )
+    github_json: bool = option(False, 'Print the jobs as {"include": [...]}, for a workflow\'s matrix.')
+    stage: str = option("run", "Whose jobs --github-json prints. Default: run.", choices=("run", "judge"))
+    shards: int = option(MAX_JOBS, f"The most jobs in a matrix. Default: {MAX_JOBS}.", "N", _jobs)
+    rater: str | None = option(None, "Whose ratings these are. Default: the login name.", "NAME")
+    keep_report: bool = option(False, "Also write the attested report under reports/evals/.")

@@ -1,0 +1,163 @@
+"""An experiment's plan, its division among jobs, and what the jobs leave."""
+
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from dokimi.records.base import Document, Finding, Problem, Record, digest
+from dokimi.records.cells import Grade, Stop
+from dokimi.records.chat import ModelSpec, Usage
+from dokimi.records.experiment_file import Container, Variable
+from dokimi.records.plan import Cap, Forecast, Revision, Settings, Skipped
+from dokimi.records.result import Origin
+from dokimi.records.subjects import Arm
+from dokimi.records.tasks import Task
+
+Stage = Literal["run", "judge"]
+Side = Literal["a", "b", "tie"]
+"""Of a pair, `a` has the level that the experiment lists first, in whatever order the two were shown."""
+
+
+class Variant(Record):
+    """One combination of levels."""
+
+    id: str
+    levels: dict[Variable, str]
+    model: ModelSpec
+    harness: str
+    arm: str
+    """A key of `ExperimentPlan.arms`."""
+    hash: str
+    """Covers all that determines its cells, but for the task and the repetition."""
+    cell_usd: float
+    """The forecast for one cell."""
+
+
+class PlannedTask(Record):
+    slug: str
+    hash: str
+    """Covers its prompt, the content of its input files and its evaluator."""
+    task: Task
+
+
+class Judge(Record):
+    id: str
+    model: ModelSpec
+    rubric: str
+    hash: str
+    cell_usd: float
+
+
+class ExperimentPlan(Document, tag="experiment_plan.v1"):
+    hash: str
+    """Covers what is measured, and so is the same on every machine. Every cell carries it."""
+    seal: str
+    """Covers the whole of this file, with its cap and its commit."""
+    experiment: str
+    path: str
+    question: str
+    compared: list[Variable]
+    container: Container | None
+    variants: list[Variant]
+    tasks: list[PlannedTask]
+    repetitions: int
+    judges: list[Judge]
+    arms: dict[str, Arm]
+    shell: bool
+    """Whether agents with a workspace have a sandbox to run commands in."""
+    left_out: list[Skipped]
+    revision: Revision
+    settings: Settings
+    """Its `judge` rules on `llm-rubric` assertions. Models and harnesses are the variants'."""
+    caps: list[Cap]
+    providers: list[str]
+    """Those that `run` calls."""
+    judge_providers: list[str]
+    forecast: Forecast
+    findings: list[Finding]
+    argv: list[str]
+
+    @property
+    def models(self) -> list[ModelSpec]:
+        """Of the agents, the grader and the judges."""
+        grader = [self.settings.judge] if self.settings.judge else []
+        return [*(each.model for each in self.variants), *grader, *(each.model for each in self.judges)]
+
+    def content_hash(self) -> str:
+        return digest(replace(self, seal=""))
+
+    def sealed(self) -> "ExperimentPlan":
+        plan = msgspec.json.decode(msgspec.json.encode(self), type=ExperimentPlan)
+        return replace(plan, seal=plan.content_hash())
+
+
+class Shard(Record):
+    """One job of a matrix."""
+
+    shard: int
+    name: str
+    max_usd: float
+    members: list[str]
+    """Its cells, or in `record` and `revalidate` its subjects."""
+
+
+class Matrix(Document, tag="matrix.v1"):
+    plan_hash: str
+    run: list[Shard]
+    judge: list[Shard]
+
+
+class Preferred(Record):
+    """A judge's ruling on one pair, shown in one order."""
+
+    winner: Side
+    reason: str
+    outputs: list[str]
+    """The SHA-256 of the output.json of `a`, and of `b`."""
+
+
+class CellFile(Document, tag="cell.v1"):
+    """cell.json. It holds no clock time, so equal answers give equal files."""
+
+    id: str
+    spec_hash: str
+    experiment: str
+    plan_hash: str
+    origin: Origin
+    image_digest: str | None
+    """As observed. None where no image was used."""
+    model: str
+    usage: Usage
+    harness_version: str = ""
+    stop: Stop = "end"
+    turns: int = 0
+    offered: bool = True
+    """False if the variant's skill never reached the agent."""
+    rulings: Grade | None = None
+    """On the task's `llm-rubric` assertions, which `run` has graded since `score` has no model."""
+    grade: Grade | None = None
+    """From `score`."""
+    preferred: Preferred | None = None
+    """In a judge's cell."""
+
+
+class JobFile(Document, tag="job.v1"):
+    """How one call of `run`, `score` or `judge` ended. It is not attested, so it can only explain a gap."""
+
+    plan_hash: str
+    verb: str
+    status: Literal["complete", "capped", "unaffordable", "error"]
+    cap_usd: float
+    spent: Usage
+    lost: dict[str, Problem]
+    """The cells that an error took."""
+
+
+class Preference(Record):
+    """One line of a rater's file. Of several for one pair, the last counts."""
+
+    pair: str
+    outputs: list[str]
+    winner: Side
+    shown_first: Literal["a", "b"]

@@ -1,0 +1,98 @@
+"""What `reduce` makes of an experiment's cells."""
+
+from typing import Literal
+
+from dokimi.records.base import Document, Record
+from dokimi.records.experiment_file import Variable
+from dokimi.records.plan import Skipped
+from dokimi.records.verdict import Interval
+
+GAPS = ("missing", "unscored")
+"""The faults that leave a measurement incomplete. All others make it invalid."""
+
+
+class Fault(Record):
+    """Why a cell, or a file among the bundles, is not counted."""
+
+    kind: Literal["missing", "unscored", "altered", "repeated", "unattested", "foreign", "unsound"]
+    cell: str
+    message: str
+
+
+class VariantRow(Record, omit_defaults=False):
+    id: str
+    levels: dict[Variable, str]
+    cells: int
+    score: Interval | None
+    usd: float
+    """The mean for a cell, as is `turns`."""
+    turns: float
+    tasks: dict[str, float]
+    """The mean score on each task."""
+
+
+class Wins(Record):
+    pairs: int
+    rate: Interval
+    """Of `b`. A tie counts half, and a judge's two orders count as one pair."""
+
+
+class Contrast(Record, omit_defaults=False):
+    """Two levels of one variable, over all pairs of cells that differ in nothing else."""
+
+    variable: Variable
+    a: str
+    b: str
+    effect: Interval | None
+    """The score of `b` minus that of `a`."""
+    judges: dict[str, Wins]
+    human: Wins | Literal["absent"]
+
+
+class Agreement(Record):
+    pairs: int
+    rate: Interval
+
+
+class JudgeRow(Record, omit_defaults=False):
+    id: str
+    model: str
+    pairs: int
+    first_shown: Interval | None
+    """The win rate of whichever side it saw first. With no order bias it is a half."""
+    flipped: int
+    """Pairs whose ruling changed with the order."""
+    agreement: Agreement | Literal["absent"]
+    """How often its two orders together come out as a person's rating."""
+
+
+class ExperimentReport(Document, tag="experiment_report.v1"):
+    """It depends on the plan, the cells' content and the ratings, and not on where or when they were made."""
+
+    experiment: str
+    question: str
+    plan_hash: str
+    image_digest: str | None
+    expected: int
+    counted: int
+    faults: list[Fault]
+    left_out: list[Skipped]
+    usd: float
+    """What the counted cells cost, whenever they were paid for."""
+    variants: list[VariantRow]
+    contrasts: list[Contrast]
+    judges: list[JudgeRow]
+    raters: int
+
+
+class Source(Record):
+    sha256: str
+    origin: str
+
+
+class Sources(Document, tag="experiment_sources.v1"):
+    """Which bundles a report was made from."""
+
+    plan_hash: str
+    commit: str | None
+    bundles: dict[str, Source]

@@ -1,0 +1,163 @@
+"""An experiment's plan and its report, as documents."""
+
+import shlex
+from collections.abc import Iterator
+
+from dokimi.records.experiment import ExperimentPlan
+from dokimi.records.experiment_report import Agreement, Contrast, ExperimentReport, JudgeRow, Wins
+from dokimi.records.verdict import Interval, Ruling
+from dokimi.reports.document import (
+    Block,
+    Code,
+    Command,
+    Document,
+    Fold,
+    Heading,
+    Sentence,
+    Strong,
+    Table,
+    Text,
+    bullets,
+)
+from dokimi.reports.text import brief, count, percent, signed, usd
+from dokimi.reports.view import label, tone
+
+_ROWS = 60
+_TASK_COLUMNS = 8
+_LISTED = 10
+
+
+def plan_document(plan: ExperimentPlan) -> Document:
+    each = len(plan.tasks) * plan.repetitions
+    agents = each * len(plan.variants)
+    rows: list[list[Text]] = [
+        [Code(variant.id), variant.model.id, variant.harness, f"{each:,}", usd(each * variant.cell_usd)]
+        for variant in plan.variants
+    ]
+    sizes = f"{count(len(plan.variants), 'variant')}, {count(len(plan.tasks), 'task')}"
+    rulings = f", and {plan.forecast.cells - agents:,} for {count(len(plan.judges), 'judge')}"
+    notes: list[Text] = [f"Left out: {each.task}. {each.reason}" for each in plan.left_out]
+    notes += [f"{each.path}: {each.message}" for each in plan.findings]
+    return [
+        Heading(f"Experiment {plan.experiment}"),
+        Sentence(plan.question),
+        *_table(["Variant", "Model", "Harness", "Cells", "Forecast"], rows, "lllrr"),
+        Sentence(
+            f"{sizes} and {count(plan.repetitions, 'repetition')} make {count(agents, 'cell')}"
+            f"{rulings if plan.judges else ''}."
+            f" Forecast: {usd(plan.forecast.usd)}. Cap: {usd(plan.settings.max_usd)}."
+        ),
+        *bullets(notes, _LISTED),
+    ]
+
+
+def verdict_document(report: ExperimentReport | None, ruling: Ruling) -> Document:
+    title = f"Experiment {report.experiment}" if report else "Experiment"
+    return [
+        Heading(f"{title}: {label(ruling.verdict)}", tone=tone(ruling.verdict)),
+        Sentence(brief(ruling.reason, 1500)),
+        *(_findings(report) if report else []),
+        *(block for step in ruling.next for block in (Sentence(step.why), Command(shlex.join(step.argv)))),
+    ]
+
+
+def report_document(report: ExperimentReport) -> Document:
+    """It gives no verdict, which is the gate's."""
+    counted = f"{report.counted:,} of {count(report.expected, 'cell')} count."
+    return [Heading(f"Experiment {report.experiment}"), Sentence(counted), *_findings(report)]
+
+
+def _findings(report: ExperimentReport) -> Iterator[Block]:
+    yield Sentence(Strong(brief(report.question, 2000)))
+    if report.faults:
+        yield Heading("Not counted", 2)
+        yield from bullets([f"{each.kind}: {brief(each.message, 500)}" for each in report.faults], _LISTED)
+    yield from bullets([f"Left out: {each.task}. {each.reason}" for each in report.left_out], _LISTED)
+    yield from _variants(report)
+    if report.contrasts:
+        yield Heading("Comparisons", 2)
+        header = ["Variable", "Levels", "Score, in points", *(f"Wins: {each.id}" for each in report.judges)]
+        rows = [_contrast(each, report.judges) for each in report.contrasts]
+        yield from _table([*header, "Wins: people"], rows, "ll" + "r" * (len(header) - 1))
+    if report.judges:
+        yield Heading("Judges", 2)
+        header = ["Judge", "Model", "First shown wins", "Flips with order", "Agrees with people"]
+        yield from _table(header, [_judge(each) for each in report.judges], "llrrr")
+    people = (
+        f"{count(report.raters, 'person', 'people')} rated pairs." if report.raters else "Nobody rated pairs."
+    )
+    image = f" Image: {report.image_digest}." if report.image_digest else ""
+    yield Sentence(
+        f"Brackets hold 95% intervals, for these tasks. {people} The cells cost {usd(report.usd)}."
+        f" Plan: {report.plan_hash[:12]}.{image}"
+    )
+
+
+def _variants(report: ExperimentReport) -> Iterator[Block]:
+    variants = report.variants
+    variables = [*variants[0].levels]
+    yield Heading("Variants", 2)
+    header = [*(each.capitalize() for each in variables), "Cells", "Score", "Cost a cell", "Turns"]
+    rows: list[list[Text]] = [
+        [
+            *map(Code, each.levels.values()),
+            f"{each.cells:,}",
+            _rate(each.score),
+            usd(each.usd),
+            f"{each.turns:g}",
+        ]
+        for each in variants
+    ]
+    yield from _table(header, rows, "l" * len(variables) + "rrrr")
+    tasks = dict.fromkeys(task for each in variants for task in each.tasks)
+    if len(tasks) > 1 and len(variants) <= _TASK_COLUMNS:
+        varied = [
+            name for name in variables if len({each.levels[name] for each in variants}) > 1
+        ] or variables
+        header = ["Task", *(", ".join(each.levels[name] for name in varied) for each in variants)]
+        rows = [
+            [Code(task), *(percent(each.tasks[task]) if task in each.tasks else "-" for each in variants)]
+            for task in tasks
+        ]
+        yield Fold("Scores by task", _table(header, rows, "l" + "r" * len(variants)))
+
+
+def _contrast(contrast: Contrast, judges: list[JudgeRow]) -> list[Text]:
+    effect = contrast.effect
+    points = f"{signed(effect.estimate)} ({signed(effect.low)} to {signed(effect.high)})" if effect else "-"
+    return [
+        contrast.variable,
+        (Code(contrast.b), " against ", Code(contrast.a)),
+        Strong(points, "good" if effect.low > 0 else "bad")
+        if effect and effect.low * effect.high > 0
+        else points,
+        *(_of_pairs(contrast.judges.get(each.id, "-")) for each in judges),
+        _of_pairs(contrast.human),
+    ]
+
+
+def _judge(row: JudgeRow) -> list[Text]:
+    bias = row.first_shown
+    first: Text = Strong(_rate(bias), "warn") if bias and not bias.low <= 0.5 <= bias.high else _rate(bias)
+    return [
+        Code(row.id),
+        Code(row.model),
+        first,
+        f"{row.flipped:,} of {row.pairs:,}",
+        _of_pairs(row.agreement),
+    ]
+
+
+def _rate(interval: Interval | None) -> str:
+    if interval is None:
+        return "-"
+    return f"{percent(interval.estimate)} ({percent(interval.low)[:-1]} to {percent(interval.high)[:-1]})"
+
+
+def _of_pairs(figure: Wins | Agreement | str) -> str:
+    return figure if isinstance(figure, str) else f"{_rate(figure.rate)} of {figure.pairs:,}"
+
+
+def _table(header: list[str], rows: list[list[Text]], align: str) -> list[Block]:
+    rest = [Sentence(f"And {len(rows) - _ROWS:,} more, which the JSON holds.")] if rows[_ROWS:] else []
+    return [Table(header, rows[:_ROWS], align), *rest]
