@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mypy_boto3_bedrock_runtime import BedrockRuntimeClient
 
 _CONNECTIONS = 256
+_MISREAD = (ResponseParserError, ValueError, TypeError, AttributeError, RecursionError)
+"""The SDK's parser takes a reply's shape on trust."""
 
 
 class Endpoint:
@@ -34,7 +36,11 @@ class Endpoint:
 
     def converse(self, body: Json, timeout: float) -> object:
         try:
-            return self._client(timeout).converse(**body)  # type: ignore[arg-type]
+            client = self._client(timeout)
+        except (exceptions.BotoCoreError, OSError, ValueError) as error:
+            raise Failure(Kind.DENIED, str(error)) from None
+        try:
+            return client.converse(**body)  # type: ignore[arg-type]
         except exceptions.ClientError as error:
             meta, cause = error.response["ResponseMetadata"], error.response.get("Error", {})
             if error.operation_name != "Converse":
@@ -46,10 +52,10 @@ class Endpoint:
         except exceptions.HTTPClientError as error:
             kind = Kind.STALLED if isinstance(error, exceptions.ReadTimeoutError) else Kind.BROKEN
             raise Failure(kind, str(error), billed=True) from None
-        except ResponseParserError as error:
-            raise unreadable(error) from None
-        except (exceptions.BotoCoreError, OSError, ValueError) as error:
+        except (exceptions.BotoCoreError, OSError) as error:
             raise Failure(Kind.DENIED, str(error)) from None
+        except _MISREAD as error:
+            raise unreadable(error) from None
 
     def close(self) -> None:
         for client in self._clients.values():

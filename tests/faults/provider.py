@@ -18,13 +18,13 @@ TIMEOUT = 3
 SERIAL = re.compile(rb"Answer (\d+)\.")
 _serials = itertools.count(1)
 
-_HOLLOW = {
+HOLLOW = {
     "chat": {"choices": [{"message": {}}]},
     "messages": {"content": []},
     "responses": {"output": []},
     "converse": {"output": {"message": {"content": []}}},
 }
-_GARBAGE = [
+GARBAGE = [
     b"",
     b"<html>Bad gateway</html>",
     b"null",
@@ -45,7 +45,7 @@ LOSSES = {
         "Late.", **rng.choice([{"delay": 600}, *[{"drip": TIMEOUT / 4}] * (call.protocol != "converse")])
     ),
     "cut": lambda rng, call: rng.choice([Answer(drop=True), Answer("Cut short.", cut=True)]),
-    "malformed": lambda rng, call: Answer(body=rng.choice([*_GARBAGE, *[_HOLLOW[call.protocol]] * 3])),
+    "malformed": lambda rng, call: Answer(body=rng.choice([*GARBAGE, *[HOLLOW[call.protocol]] * 3])),
 }
 """The work was done and its answer lost, so these are billed at the whole output allowance."""
 FAULTS = [*REFUSALS, *LOSSES, "no usage", "bad ruling"]
