@@ -1,13 +1,14 @@
 """What all records share."""
 
 import hashlib
-from typing import Literal, dataclass_transform
+from typing import Annotated, Literal, dataclass_transform
 
 import msgspec
 
 from dokimi.errors import DokimiError
 
 ArmName = Literal["none", "approved", "candidate"]
+ExitCode = Annotated[int, msgspec.Meta(ge=0, le=5)]
 
 _canonical = msgspec.json.Encoder(order="deterministic")
 
@@ -42,7 +43,7 @@ class Problem(Record):
 
     code: str
     message: str
-    exit_code: int = 5
+    exit_code: ExitCode = 5
     field: str | None = None
 
 

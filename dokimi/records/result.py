@@ -7,6 +7,7 @@ from typing import Literal
 from dokimi.records.base import Document, Problem
 from dokimi.records.cells import Cell
 from dokimi.records.chat import Usage
+from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Plan
 
 Origin = Literal["local", "github", "forgejo"]
@@ -26,6 +27,10 @@ class Result(Document, tag="result.v1"):
     grader_version: str = ""
     origin: Origin = "local"
     error: Problem | None = None
+
+    def __post_init__(self) -> None:
+        if self.error and self.error.exit_code not in ERROR_VERDICTS:
+            raise ValueError(f"No error has the exit code {self.error.exit_code}")
 
 
 def empty_result(plan: Plan, origin: Origin) -> Result:

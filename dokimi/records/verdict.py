@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dokimi.records.base import ArmName, Document, Problem, Record
+from dokimi.records.base import ArmName, Document, ExitCode, Problem, Record
 from dokimi.records.cells import BlockKind
 from dokimi.records.plan import Verdict
 
@@ -109,7 +109,7 @@ class Next(Record):
 class SubjectVerdict(Record):
     id: str
     verdict: Verdict
-    exit_code: int
+    exit_code: ExitCode
     reason: str
     measurements: list[Measurement] = []
 
@@ -118,7 +118,7 @@ class Ruling(Document, tag="verdict.v1"):
     plan_hash: str
     run_id: str
     verdict: Verdict
-    exit_code: int
+    exit_code: ExitCode
     reason: str
     subjects: list[SubjectVerdict]
     """The worst come first."""
