@@ -2,11 +2,12 @@
 
 import time
 from collections import defaultdict
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
-from dokimi.baselines.recording import points_of_record, record_of
+from dokimi.baselines.recording import points_of_record, record_of, score_of
 from dokimi.baselines.shelf import INDEX, Shelf, archive_path, history_path, record_path
 from dokimi.errors import InputError
 from dokimi.records.baseline import BaselineRecord, IndexEntry, Move
@@ -35,7 +36,9 @@ class Advancer:
         """What to write on top of this tip."""
         self._shelf = shelf = Shelf(self._git, tip)
         self._files: dict[str, bytes] = {}
-        self._entries, self._held = dict(shelf.index.subjects), dict(shelf.index.held)
+        if not shelf.index.subjects:
+            _refuse_a_later_format(shelf, INDEX, "baseline_index")
+        self._entries, self._held = dict(shelf.index.subjects or _listed_anew(shelf)), dict(shelf.index.held)
         shelf.load(subject.id for subject in self._plan.subjects)
         self.moves = [self._move(each, each.standing) for each in self._plan.subjects if each.standing]
         for subject in self._plan.released:
@@ -96,14 +99,14 @@ class Advancer:
 
     def _write(self, record: BaselineRecord, before: BaselineRecord | None, verdict: SubjectVerdict) -> None:
         subject = record.subject
-        if subject in self._shelf.damaged and _from_a_later_release(self._shelf, subject):
-            raise InputError("bad_store", f"The record of {subject} was written by a newer dokimi.")
+        if subject in self._shelf.damaged:
+            _refuse_a_later_format(self._shelf, record_path(subject), "baseline")
         points = points_of_record(record, before, {each.model: each.advice for each in verdict.measurements})
         if before and before.arm == record.arm and "--model" in self._plan.argv:
             # Trying out a model must not cost pull requests the baseline of the configured one.
             tried = {each.setup.model for each in record.measured}
             others = [each for each in before.measured if each.setup.model not in tried]
-            record = replace(record, measured=[*others[:1], *record.measured])
+            record = replace(record, measured=[*others, *record.measured])
         data = msgspec.json.encode(record) + b"\n"
         history = (self._shelf.files([history_path(subject)])[0] or b"").rstrip(b"\n")
         self._files |= {
@@ -113,19 +116,31 @@ class Advancer:
             + b"\n" * bool(history)
             + msgspec.json.Encoder().encode_lines(points),
         }
-        date = time.strftime("%Y-%m-%d", time.gmtime(record.at))
-        self._entries[subject] = IndexEntry(record.run_id, record.skill_sha, points[0].score, date)
+        self._entries[subject] = _entry(record)
         if record.flow == "record":
             self._held.pop(subject, None)
+
+
+def _entry(record: BaselineRecord) -> IndexEntry:
+    date = time.strftime("%Y-%m-%d", time.gmtime(record.at))
+    return IndexEntry(record.run_id, record.skill_sha, score_of(record.measured[0]), date)
+
+
+def _listed_anew(shelf: Shelf) -> dict[str, IndexEntry]:
+    """What a lost or damaged index said of the records."""
+    subjects = shelf.recorded()
+    shelf.load(subjects)
+    return {each.subject: _entry(each) for each in filter(None, map(shelf.recovered, subjects))}
 
 
 class _Tagged(msgspec.Struct):
     schema: str
 
 
-def _from_a_later_release(shelf: Shelf, subject: str) -> bool:
-    try:
-        tag = msgspec.json.decode(shelf.files([record_path(subject)])[0] or b"", type=_Tagged).schema
-    except (ValueError, RecursionError):
-        return False
-    return tag.startswith("baseline.v") and tag != "baseline.v1"
+def _refuse_a_later_format(shelf: Shelf, path: str, name: str) -> None:
+    """A damaged file may be replaced. One that this release is too old to read may not."""
+    with suppress(ValueError, RecursionError):
+        tag = msgspec.json.decode(shelf.files([path])[0] or b"", type=_Tagged).schema
+        if tag.startswith(f"{name}.v") and tag != f"{name}.v1":
+            message = f"{path} on the baseline branch was written by a newer dokimi. Upgrade this one."
+            raise InputError("bad_store", message, "baseline.store")

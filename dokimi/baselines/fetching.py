@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from dokimi import places
 from dokimi.baselines.branch import PATIENCE
-from dokimi.baselines.shelf import Shelf, branch_of
+from dokimi.baselines.shelf import COMMIT, Shelf, branch_of
 from dokimi.baselines.source import Source
 from dokimi.errors import InfraError
 from dokimi.options import Options
 from dokimi.records.base import digest
 from dokimi.records.earlier import Fetched, Gathered
+from dokimi.repository import ci
 from dokimi.repository.survey import Survey
 
 _LOCAL = "dokimi.baselines.local"
@@ -74,11 +75,11 @@ def _baselines(survey: Survey, online: bool) -> tuple[str | None, list[str]]:
 
 
 def _deepen(survey: Survey, tip: str | None, bring: Callable[[str], str]) -> None:
-    """A shallow clone lacks the commits at which changed subjects were recorded."""
+    """A shallow clone lacks the commits at which changed subjects were recorded, and recording began."""
     shelf, subjects = Shelf(survey.git, tip), survey.candidate.subjects
     shelf.load(each.id for each in subjects)
     records = ((each, shelf.recovered(each.id)) for each in subjects)
     needed = {record.commit for each, record in records if record and record.skill_sha != survey.sha(each)}
-    for commit in needed | {shelf.index.since or ""}:
-        if commit and not survey.git.commit(commit):
+    for commit in needed | {shelf.index.since or ci.before_push() or ""}:
+        if COMMIT.fullmatch(commit) and not survey.git.commit(commit):
             bring(commit)

@@ -44,7 +44,8 @@ class Ledger:
 
     def __init__(self, cache_dir: Path, git: Git) -> None:
         origin = git.attempt("config", "--get", "remote.origin.url").stdout.decode(errors="replace").strip()
-        name = origin.rpartition("@")[2].rpartition("://")[2].replace(":", "/").removesuffix(".git")
+        name = origin.rpartition("@")[2].rpartition("://")[2].replace(":", "/")
+        name = name.rstrip("/").removesuffix(".git")
         self.folder = cache_dir / "runs" / digest(name or str(git.path_of("objects").resolve()))[:16]
         self.path = self.folder / "ledger.jsonl"
 

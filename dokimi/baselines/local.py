@@ -66,7 +66,7 @@ def _promotable(survey: Survey, entries: list[Spend]) -> Iterable[Spend]:
 
 
 def _against(name: str | None, ledger: Ledger, entries: list[Spend]) -> list[Run] | None:
-    if name in (None, "none", "baseline") or not name or name.startswith("server:"):
+    if not name or name in ("none", "baseline") or name.startswith("server:"):
         return None
     if name == "latest":
         return _runs(ledger, entries, 1) or None
@@ -89,6 +89,7 @@ def _run_at(path: Path) -> Run:
     except (OSError, ValueError, RecursionError) as error:
         message = f"--against needs a result file with its plan.json beside it. {reading}: {error}"
         raise InputError("no_baseline", message, "--against") from error
-    if not result.plan_hash == plan.hash == plan.content_hash():
+    # The plan is not hashed again: a field that a later release adds would change the hash of an old one.
+    if result.plan_hash != plan.hash:
         raise InvalidError("digest_mismatch", f"{reading} is not the plan of {path}.", "--against")
     return Run(plan, result)

@@ -79,6 +79,11 @@ def scores(samples: Sequence[Sample]) -> list[float]:
     return [each.score for each in samples]
 
 
+def score_of(measured: Measured) -> float:
+    """With the subject, tasks weighted equally."""
+    return round(fmean(fmean(scores(task.candidate)) for task in measured.tasks if task.candidate), 4)
+
+
 def points_of_record(
     record: BaselineRecord, before: BaselineRecord | None, advice: Mapping[str, Advice | None]
 ) -> list[Point]:
@@ -114,7 +119,7 @@ def _point(
         at=record.at,
         commit=record.commit,
         model=now.setup.model,
-        score=round(fmean(means), 4),
+        score=score_of(now),
         tasks=len(tasks),
         cells=sum(map(len, rows)),
         cell_usd=round(fmean(fmean(each.usd for each in task.candidate) for task in tasks), 6),

@@ -15,6 +15,7 @@ from dokimi.repository.git import Git
 from dokimi.repository.survey import Survey
 
 INDEX = "index.json"
+COMMIT = re.compile("[0-9a-f]{40,64}")
 _RESERVED = re.compile(r"(?<![^/])(?=[./]|$)|^(?=index$|archive/|history/)")
 _records = msgspec.json.Decoder(BaselineRecord)
 _points = msgspec.json.Decoder(Point)
@@ -44,18 +45,16 @@ def history_path(subject: str) -> str:
 
 def _record(data: bytes | None, subject: str) -> BaselineRecord | None:
     with suppress(ValueError, RecursionError):
-        if data and (record := _records.decode(data)).subject == subject:
-            samples = (
-                each
-                for model in record.measured
-                for task in model.tasks
-                for each in (*task.candidate, *task.none)
-            )
-            if all(0 <= each.score <= 1 for each in samples) and re.fullmatch(
-                "[0-9a-f]{40,64}", record.commit
-            ):
-                return record
+        if data and (record := _records.decode(data)).subject == subject and _is_sound(record):
+            return record
     return None
+
+
+def _is_sound(record: BaselineRecord) -> bool:
+    scored = [any(task.candidate for task in model.tasks) for model in record.measured]
+    tasks = (task for model in record.measured for task in model.tasks)
+    in_range = all(0 <= each.score <= 1 for task in tasks for each in (*task.candidate, *task.none))
+    return bool(scored and all(scored) and in_range and COMMIT.fullmatch(record.commit))
 
 
 def points_of(data: bytes | None) -> list[Point]:

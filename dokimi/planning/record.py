@@ -40,6 +40,11 @@ def plan_record(planner: Planner) -> Plan:
         notes.append(
             f"Left to `revalidate`: {count(len(due.left), 'subject')} with no baseline ({some(due.left)})."
         )
+    elif not subjects:
+        notes.append(
+            "No subject was edited since its baseline. `revalidate` renews those that another model,"
+            " suite or grader has made stale."
+        )
     return replace(planner.seal(subjects, notes), since=due.since or survey.revision.head, released=released)
 
 
@@ -144,7 +149,7 @@ def _planned(planner: Planner, subject: Subject) -> SubjectPlan | None:
 
     blocks, skipped = planner.blocks("tasks", tasks, arms, "approved" if approved else "none")
     setups = planner.setups(tasks)
-    key = digest([each.arms for each in blocks], plan.suite_hash, setups, planner.settings.margin)
+    key = digest([each.arms for each in blocks], plan.suite_hash, setups, _rules(planner))
     standing = Standing(survey.revision.head or "", record.run_id if record else None, key)
     plan = replace(plan, standing=standing, not_run=skipped, level="L2" if approved else "L1")
     if held := _held(planner, subject, key):
@@ -164,6 +169,13 @@ def _planned(planner: Planner, subject: Subject) -> SubjectPlan | None:
         level="L3" if stored and record else plan.level,
         standing=replace(standing, promoted_from=source),
     )
+
+
+def _rules(planner: Planner) -> tuple[object, ...]:
+    """What can give the same comparison another verdict."""
+    settings, policy = planner.settings, planner.survey.rules.policy
+    reps = (settings.min_reps, settings.max_reps)
+    return settings.margin, reps, settings.allow_unsupported, policy.require_lift
 
 
 def _checked_against(planner: Planner, subject: Subject, candidate: Arm) -> Arm | None:

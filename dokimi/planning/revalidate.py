@@ -18,7 +18,7 @@ from dokimi.records.history import Cause
 from dokimi.records.plan import Block, Earlier, Plan, Standing, SubjectPlan
 from dokimi.records.subjects import Arm, Subject
 from dokimi.records.tasks import Task
-from dokimi.reports.text import count
+from dokimi.reports.text import count, usd
 
 _RENEW_AFTER = 21 * 24 * 3600
 """Nine nights before a record's cells expire."""
@@ -39,7 +39,7 @@ def plan_revalidate(planner: Planner) -> Plan:
     if planner.config.baseline.store == "off":
         return planner.seal([], ["The config turns baselines off, so there is nothing to revalidate."])
     require_recordable(planner)
-    options, selected = planner.options, planner.survey.selected()
+    selected = planner.survey.selected()
     planner.shelf.load(subject.id for subject in selected)
     due, notes = [], []
     for subject in selected:
@@ -52,22 +52,37 @@ def plan_revalidate(planner: Planner) -> Plan:
             due.append(found)
     due.sort(key=lambda each: each.rank)
 
-    quota = options.nightly or (len(due) if options.subject else planner.config.baseline.nightly)
-    subjects: list[SubjectPlan] = []
-    waiting, left_usd = [], planner.settings.max_usd
-    for each in due:
-        plan = _subject_plan(planner, each, notes) if len(subjects) < quota and left_usd >= 0 else None
-        price = planner.price(plan) if plan else 0.0
-        if plan and (price <= left_usd or not subjects):
-            subjects.append(plan)
-            left_usd -= price
-        else:
-            waiting.append(each.subject.id)
-    if waiting:
+    subjects = _tonight(planner, due, notes)
+    taken = {each.id for each in subjects}
+    if waiting := [each.subject.id for each in due if each.subject.id not in taken]:
         notes.append(f"Still due: {count(len(waiting), 'subject')} ({some(waiting)}).")
     elif not due:
-        notes.append("Every baseline is fresh. `--subject` revalidates one all the same.")
+        notes.append("No subject is due. `--subject` revalidates one all the same.")
     return replace(planner.seal(subjects, notes), since=planner.survey.revision.head)
+
+
+def _tonight(planner: Planner, due: list[_Due], notes: list[str]) -> list[SubjectPlan]:
+    """The first that fit the quota and the cap.
+
+    One that is forecast to pass the whole cap waits until no other is due, or it would block them for good.
+    """
+    options, cap = planner.options, planner.settings.max_usd
+    quota = options.nightly or (len(due) if options.subject else planner.config.baseline.nightly)
+    subjects: list[SubjectPlan] = []
+    too_dear, left_usd = [], cap
+    for plan in filter(None, (_subject_plan(planner, each, notes) for each in due)):
+        price = planner.price(plan)
+        if price <= left_usd:
+            subjects.append(plan)
+            left_usd -= price
+        elif price > cap:
+            too_dear.append(plan)
+        if len(subjects) == quota:
+            break
+    if subjects and too_dear:
+        names = some([each.id for each in too_dear])
+        notes.append(f"Forecast to cost more than the whole cap of {usd(cap)}: {names}.")
+    return subjects or too_dear[:1]
 
 
 def _tasks(planner: Planner, subject: Subject) -> list[Task]:

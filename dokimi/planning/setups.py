@@ -1,7 +1,7 @@
 """When a cell from elsewhere may stand for one of this plan."""
 
+import time
 from collections.abc import Sequence
-from time import time
 
 from msgspec.structs import replace
 
@@ -54,7 +54,7 @@ def recorded_cells(record: BaselineRecord, subject: SubjectPlan, block: Block, s
             approved = found.candidate if block.arms.get("approved") == record.arm else []
             arms: dict[ArmName, list[Sample]] = {"approved": approved, "none": found.none}
             for arm in arms.keys() & block.arms.keys():
-                fresh = (each for each in arms[arm] if each.at > time() - MAX_AGE)
+                fresh = (each for each in arms[arm] if each.at > time.time() - MAX_AGE)
                 cells += [
                     Cell(
                         *(subject.id, block.kind, setup.model, task.id),

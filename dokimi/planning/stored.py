@@ -49,7 +49,9 @@ def _absent(name: str) -> str:
         return "this machine has no earlier run of this repository."
     if name.startswith(("branch:", "server:")):
         return "no run was found there."
-    return "there is no such run or file."
+    return (
+        "there is no such run or file. A check empties its own --out-dir first; `latest` names the last run."
+    )
 
 
 def _subject(planner: Planner, subject: SubjectPlan) -> SubjectPlan:
@@ -83,18 +85,16 @@ def _subject(planner: Planner, subject: SubjectPlan) -> SubjectPlan:
 
 
 def _baseline(planner: Planner, subject: SubjectPlan, block: Block) -> tuple[BaselineRecord | None, str]:
-    """The record, and why it cannot be used. Nothing is said in a repository that keeps no baselines."""
+    """The record, and why it cannot be used. Nothing is said where the config turns baselines off."""
     against, shelf = planner.options.against, planner.shelf
-    record = (
-        shelf.record(subject.id)
-        if against in (None, "baseline")
-        else shelf.archived(subject.id, against or "")
-    )
-    if record is None:
+    if against and against != "baseline":
+        if (record := shelf.archived(subject.id, against)) is None:
+            return None, f"Run {against} did not record it"
+    elif (record := shelf.record(subject.id)) is None:
         why = "Its baseline is damaged" if subject.id in shelf.damaged else "It has no baseline"
         if against == "baseline":
             raise InputError("no_baseline", f"--against baseline, for {subject.id}: {why}.", "--against")
-        return None, why if planner.fetched.baselines else ""
+        return None, "" if planner.config.baseline.store == "off" else why
     causes = changes_since(record, planner.setups(block.tasks), block.tasks)
     if record.arm != block.arms["approved"]:
         causes.append("shared" if record.skill_sha == subject.approved_sha else "skill")

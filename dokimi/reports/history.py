@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from dokimi.records.history import History, Point
 from dokimi.reports.document import Block, Code, Document, Heading, Sentence, Strong, Table, Text, bullets
@@ -18,18 +19,8 @@ def history_document(histories: Sequence[History], detailed: bool) -> Document:
             Sentence(("There are no baselines yet. ", Code("dokimi record"), " makes them after a merge."))
         ]
     if detailed or len(histories) <= _FEW:
-        return [block for history in histories for block in _in_full(history)]
-    rows = [
-        (
-            Code(each.subject),
-            " ".join(_marked(point) for point in each.points[-_TREND:]),
-            _lift(each.points[-1]),
-            usd(each.points[-1].cell_usd),
-            _date(each.points[-1].at),
-        )
-        for each in histories
-        if each.points
-    ]
+        return [block for history in histories for block in _in_full(history, detailed)]
+    rows = [_line(each) for each in histories if each.points]
     return [
         Heading(f"History of {count(len(histories), 'subject')}"),
         Table(("Subject", "Last scores", "Lift", "Cost a task", "Recorded"), rows, "lrrrl"),
@@ -38,31 +29,43 @@ def history_document(histories: Sequence[History], detailed: bool) -> Document:
     ]
 
 
-def _in_full(history: History) -> Iterator[Block]:
-    yield Heading((Code(history.subject), f": {count(len({it.run_id for it in history.points}), 'record')}"))
-    several = len({it.run_id for it in history.points}) < len(history.points)
+def _line(history: History) -> tuple[Text, ...]:
+    """A record of several models is shown by the one that the newest record ends with."""
+    last = history.points[-1]
+    by_record: dict[str, Point] = {}
+    for point in history.points:
+        if point.model == last.model or point.run_id not in by_record:
+            by_record[point.run_id] = point
+    points = [*by_record.values()]
+    scores = [
+        "*" * (it.model != before.model) + percent(it.score)
+        for before, it in pairwise([points[0], *points][-_TREND - 1 :])
+    ]
+    return Code(history.subject), " ".join(scores), _lift(last), usd(last.cell_usd), _date(last.at)
+
+
+def _in_full(history: History, run_ids: bool) -> Iterator[Block]:
+    points = history.points
+    yield Heading((Code(history.subject), f": {count(len({it.run_id for it in points}), 'record')}"))
     rows = [
         (
-            _date(it.at),
+            it.run_id if run_ids else _date(it.at),
             it.commit[:8],
             percent(it.score),
             _lift(it),
             usd(it.cell_usd),
-            _what(it, several or not at),
+            _what(it, named=not at or it.model != points[at - 1].model),
         )
-        for at, it in enumerate(history.points)
+        for at, it in enumerate(points)
     ]
     if rows:
-        yield Table(("Date", "Commit", "Score", "Lift", "Cost a task", "What changed"), rows, "llrrrl")
+        header = ("Run" if run_ids else "Date", "Commit", "Score", "Lift", "Cost a task", "What changed")
+        yield Table(header, rows, "llrrrl")
     yield from bullets(list(_warnings(history)))
 
 
 def _date(at: int) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(at))
-
-
-def _marked(point: Point) -> str:
-    return "*" * ("model" in point.changed) + percent(point.score)
 
 
 def _lift(point: Point) -> str:
@@ -79,7 +82,9 @@ def _what(point: Point, named: bool) -> Text:
 def _warnings(history: History) -> Iterator[tuple[str | Strong, ...]]:
     if decline := history.decline:
         fall = f"{count(round(100 * decline.drop), 'point')} over {count(decline.merges, 'merge')}"
-        yield (Strong("Slow decline", "bad"), f": {fall} that each passed, since run {decline.since}.")
+        start = next(it for it in history.points if it.run_id == decline.since)
+        since = f"commit {start.commit[:8]} ({_date(start.at)})"
+        yield (Strong("Slow decline", "bad"), f": {fall} that each passed, since {since}.")
     if held := history.held:
         where = f": commit {held.commit[:8]} is not the baseline ({held.verdict}). {brief(held.reason)}"
         yield (Strong("Held back", "bad"), where)

@@ -3,10 +3,12 @@
 from dokimi import places
 from dokimi.baselines.advancing import Advancer
 from dokimi.baselines.branch import Branch
+from dokimi.baselines.ledger import Ledger
 from dokimi.baselines.shelf import branch_of
 from dokimi.errors import InputError, InvalidError
 from dokimi.gate.ruling import rule
 from dokimi.records.baseline import Advance
+from dokimi.records.earlier import Run
 from dokimi.records.output import CliOutput, completed, failed
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
@@ -34,6 +36,8 @@ def main(context: Context) -> CliOutput:
         advancer = Advancer(branch.git, plan, result, ruling, options.expect_previous)
         branch.write(advancer.files, f"{plan.flow.capitalize()}: run {result.run_id}", options.squash)
         moves = advancer.moves
+        if result.cells and not plan.providers:
+            _keep_promoted(Ledger(places.cache_dir(options), branch.git), plan, result)
     out.write(Advance(plan.hash, moves))
     for move in moves:
         context.say(f"{move.subject}: {move.why}")
@@ -43,6 +47,12 @@ def main(context: Context) -> CliOutput:
         message = f"{raced.subject}: {raced.why} Run `{plan.flow}` again."
         return failed(InvalidError("baseline_moved", message, "--expect-previous"))
     return output
+
+
+def _keep_promoted(ledger: Ledger, plan: Plan, result: Result) -> None:
+    """`run` books only what calls a model, and `--against branch:main` must find this run too."""
+    ledger.end(plan, result, 0.0)
+    ledger.keep(Run(plan, result))
 
 
 def _squash(context: Context) -> CliOutput:

@@ -1,14 +1,15 @@
 """Each subject's score, lift and cost over time, from the baseline branch as it was last fetched."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
 
+from dokimi.baselines.branch import Branch
 from dokimi.baselines.history import load_histories
 from dokimi.baselines.shelf import Shelf, branch_of
-from dokimi.errors import InfraError, InputError
-from dokimi.records.history import History
+from dokimi.errors import InputError
+from dokimi.records.history import Histories, History
 from dokimi.records.output import CliOutput, completed
 from dokimi.repository.survey import Survey
 from dokimi.verbs.context import Context
@@ -17,7 +18,9 @@ _PATIENCE = 30
 
 
 def main(context: Context) -> CliOutput:
-    options, histories = context.options, _histories(context)
+    options = context.options
+    branch = branch_of(Survey(context.git, options, compares=False))
+    histories = _histories(branch, options.subject)
     output = completed()
     if options.html:
         from dokimi.reports.html.site import write_site
@@ -25,24 +28,25 @@ def main(context: Context) -> CliOutput:
         write_site(histories, options.html)
         output["artifacts"]["site"] = str(options.html.resolve() / "index.html")
     if options.json:
-        output["history"] = msgspec.to_builtins(histories)
-    if context.speaks:
+        output["history"] = msgspec.to_builtins(Histories(histories))
+    if branch is None:
+        context.say("The config turns baselines off, so there is no history.")
+    elif context.speaks:
         from dokimi.reports import terminal
         from dokimi.reports.history import history_document
 
         terminal.print_document(history_document(histories, detailed=bool(options.subject)))
-        if options.html:
-            context.say(f"Wrote {output['artifacts']['site']}.")
+    if options.html:
+        context.say(f"Wrote {output['artifacts']['site']}.")
     return output
 
 
-def _histories(context: Context) -> list[History]:
-    patterns = context.options.subject
-    branch = branch_of(Survey(context.git, context.options, compares=False))
-    if branch and branch.tip() is None:
-        with suppress(InfraError):
-            branch.fetch(_PATIENCE)
-    shelf = Shelf(context.git, branch.tip() if branch else None)
+def _histories(branch: Branch | None, patterns: Sequence[str]) -> list[History]:
+    if branch is None:
+        return []
+    if branch.tip() is None:
+        branch.fetch(_PATIENCE)
+    shelf = Shelf(branch.git, branch.tip())
     histories = load_histories(shelf, lambda key: not patterns or any(_names(it, key) for it in patterns))
     for pattern in patterns:
         if not any(_names(pattern, each.subject) for each in histories):
