@@ -65,8 +65,8 @@ class CliOutput(TypedDict):
     subjects: list[SubjectOutput]
     artifacts: dict[str, str]
     next: list[NextOutput]
-    history: NotRequired[list[dict[str, object]]]
-    """From `history`: the `subjects` of history.v1."""
+    history: NotRequired[dict[str, object]]
+    """From `history`: a history.v1 object."""
     cache: NotRequired[dict[str, object]]
     """From `cache`: a cache.v1 object."""
 

@@ -72,7 +72,9 @@ VERBS = {
     "compare": Verb("Compute effects, lifts and their intervals. Free."),
     "gate": Verb("Give the verdict, as the exit code. Free.", names(evidence.TrustOptions)),
     "advance": Verb(
-        "Move the baselines that a run has earned.", ("config", "expect_previous", "squash"), "github"
+        "Move the baselines that a run has earned.",
+        ("config", "cache_dir", "expect_previous", "squash"),
+        "github",
     ),
     "report": Verb(
         "Write the summary, the JUnit file and the HTML report. Free.", ("keep_report",), always=True
