@@ -6,8 +6,8 @@ from typing import BinaryIO
 import msgspec
 
 from dokimi.errors import FatalError, InfraError
-from dokimi.records.base import Problem, digest, problem_of
-from dokimi.records.cells import Cell, Grade, Trace
+from dokimi.records.base import Problem, problem_of
+from dokimi.records.cells import Cell, Grade, Trace, trace_id
 from dokimi.records.subjects import Arm
 from dokimi.scheduler.agent import Agent
 from dokimi.scheduler.contest import Order
@@ -73,7 +73,7 @@ class Drawer:
         if saved is None:
             return Cell(*name, slot.arm, slot.rep, None, error, stored, fallback_for=contest.fallback_for)
         output = saved.output
-        trace = digest(name, slot, stored, output, grade)[:20]
+        trace = trace_id(name, slot, stored, output, grade)
         self._traces.write(msgspec.json.encode(Trace(trace, output, grade)) + b"\n")
         failed = [check for check in grade.checks if not check.passed] if grade else []
         route_to = contest.block.route_to.get(slot.arm)
