@@ -1,6 +1,7 @@
 """`from dokimi.sessions.tasks import *` registers an invoke task for every verb and flow."""
 
 import inspect
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -26,7 +27,9 @@ def _register(command: str) -> None:
 
     def body(context: Context, **given: object) -> None:
         arguments = [word for name, value in given.items() for word in words(name, value)]
-        if code := wait(subprocess.Popen([*_NOX, "--session", command, "--", *arguments])):
+        nox = subprocess.Popen([*_NOX, "--session", command, "--", *arguments])
+        # nox ignores SIGINT while it waits for a verb.
+        if code := wait(nox, stop=signal.SIGTERM):
             raise Exit(code=code)
 
     parameter = inspect.Parameter

@@ -104,15 +104,15 @@ def run_isolated(step: Step, relay: bool = False) -> CliOutput:
     return output
 
 
-def wait(child: subprocess.Popen[bytes], relay: bool = False) -> int:
-    """Ctrl-C reaches the child by itself, and a request to stop is passed on. The child then winds up.
+def wait(child: subprocess.Popen[bytes], relay: bool = False, stop: int = signal.SIGINT) -> int:
+    """Ctrl-C reaches the child by itself, and a request to stop is passed on as `stop`. The child winds up.
 
     With `relay` an interrupt is passed on too, for when it does not come from a terminal.
     """
     on_interrupt = signal.signal(
         signal.SIGINT, lambda *_: child.send_signal(signal.SIGINT) if relay else None
     )
-    on_terminate = signal.signal(signal.SIGTERM, lambda *_: child.send_signal(signal.SIGINT))
+    on_terminate = signal.signal(signal.SIGTERM, lambda *_: child.send_signal(stop))
     try:
         return child.wait()
     finally:
