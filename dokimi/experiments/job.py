@@ -55,6 +55,10 @@ class Job:
         wanted = {part.id for part in parts}
         self.chosen = [cell for cell in cells.of(self.stage) if cell.id in wanted]
         job = JobFile(plan.hash, self.stage, "complete", division.share(parts), Usage(), {})
+        if self.stage == "judge" and options.flow and not options.filter:
+            # No other job is drawing, so the judges may have all that the agents left.
+            spent = sum(each.spent.usd for each in self.folder.jobs(plan.hash) if each.verb == "run")
+            job = replace(job, cap_usd=max(0.0, plan.settings.max_usd - spent))
         ready = [cell for cell in self.chosen if self._has_pair(cell)]
         self.waiting = len(self.chosen) - len(ready)
         if ready:
