@@ -10,6 +10,7 @@ import struct
 import tarfile
 import zlib
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from itertools import pairwise
 
 import msgspec
@@ -77,10 +78,23 @@ def unpack(archive: bytes) -> dict[str, bytes]:
 
 
 def _header(name: str, size: int) -> bytes:
+    """Puts the size into the name's header. Cells share their names, and TarInfo is slow."""
+    empty, digits = _empty_header(name), b"%011o" % size
+    at = len(empty) - _BLOCK
+    checksum = int(empty[at + 148 : at + 154], 8) + sum(digits) - sum(b"0" * 11)
+    return b"%b%b%b%06o%b" % (
+        empty[: at + 124],
+        digits,
+        empty[at + 135 : at + 148],
+        checksum,
+        empty[at + 154 :],
+    )
+
+
+@lru_cache(256)
+def _empty_header(name: str) -> bytes:
     """TarInfo's defaults are mode 0644, owner 0 and time 0."""
-    member = tarfile.TarInfo(name)
-    member.size = size
-    return member.tobuf(tarfile.PAX_FORMAT, "utf-8")
+    return tarfile.TarInfo(name).tobuf(tarfile.PAX_FORMAT, "utf-8")
 
 
 def _pad(size: int) -> bytes:

@@ -93,8 +93,7 @@ class _Reader:
 
         options = self._options
         named = options.public_key or os.environ.get("DOKIMI_SIGNERS", "").replace(",", " ").split()
-        pinned = options.signer_repo or options.signer_workflow
-        trusted = keys.given(named) if named or pinned else keys.own()
+        trusted = keys.given(named) if named or hosted.asked_for(options) else keys.own()
         used = False
         for name in names:
             try:

@@ -79,13 +79,17 @@ class Pin:
         return workflow == self.workflow and self.ref in ("", ref)
 
 
+def asked_for(options: TrustOptions) -> bool:
+    return bool(options.signer_repo or options.signer_workflow or options.signer_commit)
+
+
 def pin_of(options: TrustOptions) -> Pin | None:
     repo, workflow, commit = options.signer_repo, options.signer_workflow, options.signer_commit
     if not repo and places.origin() == "github":
         repo = os.environ.get("GITHUB_REPOSITORY")
         workflow = workflow or os.environ.get("GITHUB_WORKFLOW_REF")
         commit = commit or os.environ.get("GITHUB_SHA")
-    if not (options.signer_repo or options.signer_workflow or (repo and workflow)):
+    if not (asked_for(options) or (repo and workflow)):
         return None
     if not repo or not re.fullmatch(_REPO, repo):
         raise InputError("bad_usage", "Give --signer-repo as OWNER/REPO.", "--signer-repo")
@@ -124,15 +128,17 @@ def verified(attestations: Iterable[bytes], pin: Pin) -> list[Predicate]:
         }
         command = [gh, "attestation", "verify", str(anchor)]
         command += [f"--{flag}={value}" for flag, value in flags.items() if value]
+        # A soft limit: Go collects its garbage sooner, which saves a third of gh's memory.
+        env = {"GOMEMLIMIT": "80MiB", **os.environ}
         try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
+            done = subprocess.run(command, env=env, input=b"", capture_output=True, timeout=_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise InfraError("gh_failed", f"`gh attestation verify` took over {_SECONDS} s.") from error
     said = brief(done.stderr.decode(errors="replace"))
     if done.returncode not in (0, 1) or (done.returncode and _NO_VERIFIER.search(said)):
         raise InfraError("gh_failed", f"`gh attestation verify` could not do its work: {said}")
     if done.returncode:
-        raise Refused(f"`gh` accepted none for {pin.workflow} in {pin.repo}: {said}")
+        raise Refused(f"`gh` accepted none for {pin.workflow} in {pin.repo}: {said.rstrip('.')}.")
     try:
         results = msgspec.json.Decoder(_Verified).decode_lines(done.stdout)
     except ValueError as error:

@@ -7,7 +7,10 @@ from dokimi.verbs.context import Context
 
 
 def main(context: Context) -> CliOutput:
-    return told(context, attest_cells(context.out.path, context.options))
+    outcome = attest_cells(context.out.path, context.options)
+    if outcome.public_key and not context.speaks:
+        log(f"Signed with the key {outcome.public_key}")
+    return told(context, outcome)
 
 
 def told(context: Context, outcome: Outcome) -> CliOutput:
@@ -17,5 +20,5 @@ def told(context: Context, outcome: Outcome) -> CliOutput:
     if outcome.public_key:
         argv = ["dokimi", "verify", "--public-key", outcome.public_key]
         output["next"] = [NextOutput(argv=argv, why="Others can check the evidence with your public key.")]
-        (context.say if context.speaks else log)(f"Others can check it with: {' '.join(argv)}")
+        context.say(f"Others can check it with: {' '.join(argv)}")
     return output

@@ -87,11 +87,17 @@ def test_a_whole_flow_in_one_step_signs_with_a_key(job, out):
     )
 
 
+def test_a_pinned_workflow_is_not_satisfied_by_your_own_key(me, out):
+    me.sign(out)
+    refused(me("verify", out, *PINS), "has no trusted attestation")
+
+
 def test_both_pins_are_needed_and_so_is_gh(person, me, attest, out, tmp_path):
     attest(out)
     refused(me("verify", out), "give --signer-repo and --signer-workflow")
     refused(me("verify", out, *PINS[:2]), "--signer-workflow", 2)
     refused(me("verify", out, *PINS[2:]), "--signer-repo", 2)
+    refused(me("verify", out, "--signer-commit", COMMIT), "--signer-repo", 2)
     refused(person("bare", PATH=tmp_path)("verify", out, *PINS), "needs `gh`", 2)
 
 
