@@ -39,6 +39,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+      - name: Install what the tests' image is made of, without which they would be skipped
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq busybox-static && docker info
       - run: python3 -m venv .venv && .venv/bin/pip install -q nox
       - run: .venv/bin/nox -s tests -- tests/sandboxes -m real
         env:

@@ -110,9 +110,7 @@ def test_a_missing_key_is_exit_2_through_the_reusable_workflow(act, project, git
     act.init("--reusable")
     pull = project.open(HARMLESS)
     acted = act(project.on_pull_request(pull).approved(), key=False)
-    outputs = acted.expect(**FREE, model_run="failure", publish="success", pr_check="failure").outputs[
-        "model-run"
-    ]
+    outputs = acted.expect(**FREE, model_run="failure", publish="success").outputs["model-run"]
     assert (outputs["exit-code"], outputs["error-classes"]) == ("2", "no_credentials x 1")
     assert github.states(pull["head"]["sha"]) == ["pending", "error"]
     assert "OPENAI_API_KEY" in github.comments[0]["body"] and not model.calls

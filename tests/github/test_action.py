@@ -91,3 +91,16 @@ def test_googles_library_gets_the_jobs_token_through_the_file(github, tmp_path, 
     assert credentials.retrieve_subject_token(Request()) == "minted"
     assert credentials.service_account_email == "ci@example.invalid"
     assert path.stat().st_mode & 0o077 == 0
+
+
+def test_a_shallow_checkout_is_deepened_to_the_merge_base(jobs, project, repo, tmp_path):
+    base, pull = project.main, project.open(HARMLESS, fork=True)
+    project.commit({"README.md": "Later."})
+    repo.git("clone", "-q", "--depth=1", project.remote.as_uri(), str(tmp_path / "shallow"))
+    ended = jobs.job(project.on_pull_request(pull), "evaluate", repo=str(tmp_path / "shallow"))
+    revision = ended.expect(0, "pending").file("plan")["revision"]
+    assert [revision[key] for key in ("base", "approved", "head")] == [
+        project.main,
+        base,
+        pull["head"]["sha"],
+    ]

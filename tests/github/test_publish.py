@@ -158,6 +158,13 @@ def test_failed_records_share_one_issue_which_a_good_one_closes(jobs, project, g
     assert issue["state"] == "closed" and project.baseline() != first
 
 
+def test_a_dispatch_accepts_an_intended_change_as_the_new_baseline(jobs, project):
+    jobs.trunk(project.on_push())
+    sha = project.commit(BROKEN)
+    ended = jobs.trunk(project.on_dispatch(flow="record", subject="skill/facts", accept="true"))
+    assert (ended["advance"].code, project.baseline()["commit"]) == (0, sha)
+
+
 def test_a_record_job_that_was_lost_opens_the_issue(jobs, project, github):
     assert jobs.job(project.on_push(), "advance").code
     assert len(github.issues) == 1 and project.baseline() is None

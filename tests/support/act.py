@@ -36,7 +36,7 @@ class Acted:
 
 
 class Act:
-    """`act(run, secrets=..., variables=...)`. The actions of `PINS` are stand-ins, and dokimi is this checkout."""
+    """`act(run, secrets, variables)`. The actions of `PINS` are stand-ins, and dokimi is this checkout."""
 
     def __init__(self, project, folder):
         self.project, self.folder = project, Path(folder)

@@ -77,7 +77,7 @@ class Jobs:
         return {name: self.job(run, name) for name in ("record", "advance")}
 
     def job(self, run, name, permissions=None, env=None, steps=None, **inputs):
-        """`inputs` are put over the workflow's. `steps` holds a function to call in place of a verb's step."""
+        """`inputs` are put over the workflow's. `steps` holds functions that replace verbs' steps."""
         declared = workflow_jobs()[name]
         step = declared["steps"][-1]
         permissions = permissions or declared["permissions"]

@@ -1,4 +1,4 @@
-"""A repository on the loopback GitHub: its pull requests, its merges, and the workflow runs that they start."""
+"""A repository on the loopback GitHub: its pull requests and merges, and the runs that they start."""
 
 import json
 import time
