@@ -10,7 +10,7 @@ from dokimi.records.history import Decline, History, Point
 _LEAST_DROP = 0.1
 _WINDOWS = (3, 5, 9, 17, 33, 65, 129)
 _Z = 2.8
-"""Standard errors. With all the windows, about 1 steady subject in 100 is flagged."""
+"""Standard errors. With all the windows, under 1 steady subject in 100 is flagged."""
 
 
 def load_histories(shelf: Shelf, wanted: Callable[[str], bool] = lambda subject: True) -> list[History]:

@@ -1,49 +1,25 @@
-import json
-import subprocess
+import time
 
 import pytest
 
+from tests.baselines.project import PRICES, Project, QuickCli
 from tests.support.cli import config, skill, suite
 
-BRANCH = "dokimi-baselines"
+
+@pytest.fixture
+def cli(repo, model, tmp_path):
+    return QuickCli(repo.path, tmp_path / "cache", model.env)
 
 
-class Project:
-    """A clone with a bare remote, and the steps of its life."""
+@pytest.fixture
+def wait(monkeypatch):
+    """`wait(days)` moves this process's clock on."""
 
-    def __init__(self, repo, remote, cli, model):
-        self.repo, self.remote, self.cli, self.model = repo, remote, cli, model
-        self._branches = 0
+    def move(days):
+        before = time.time
+        monkeypatch.setattr(time, "time", lambda: before() + days * 24 * 3600)
 
-    def push(self, files=None):
-        commit = self.repo.commit(files)
-        self.repo.git("push", "-q", "origin", "main")
-        return commit
-
-    def open(self, files):
-        self._branches += 1
-        self.repo.branch(f"change-{self._branches}")
-        return self.repo.commit(files)
-
-    def merge(self):
-        self.repo.git("checkout", "-q", "main")
-        self.repo.git("merge", "-q", "--squash", f"change-{self._branches}")
-        return self.push()
-
-    def stored(self, path):
-        done = subprocess.run(
-            ["git", "-C", self.remote, "show", f"{BRANCH}:baselines/{path}"], capture_output=True
-        )
-        return None if done.returncode else json.loads(done.stdout)
-
-    def record(self, name="facts"):
-        return self.stored(f"skill/{name}.json")
-
-    def overwrite(self, files):
-        """Writes to the baseline branch behind dokimi's back."""
-        from dokimi.baselines.branch import Branch
-
-        Branch(self.repo.path, BRANCH).write(lambda tip: files, "Overwrite")
+    return move
 
 
 @pytest.fixture
@@ -52,7 +28,7 @@ def project(repo, cli, model, tmp_path):
     repo.git("init", "-q", "--bare", "-b", "main", str(remote))
     repo.git("remote", "add", "origin", str(remote))
     project = Project(repo, remote, cli, model)
-    project.push(config(prices={"gateway/next": {"input": 1, "output": 5}}))
+    project.push(config(prices=PRICES))
     return project
 
 

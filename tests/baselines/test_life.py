@@ -1,12 +1,9 @@
 """A repository's life, through nox and invoke, against a bare remote."""
 
-from tests.support.cli import FACTS, config, recite, skill, suite
+from tests.baselines.project import arms, on_model
+from tests.support.cli import FACTS, recite, skill, suite
 
 NO_MODEL = {"DOKIMI_GATEWAY_URL": ""}
-
-
-def arms(ran, stored):
-    return {cell["arm"] for cell in ran.file("result")["cells"] if cell.get("stored", False) == stored}
 
 
 def test_from_a_new_skill_to_a_new_model(project, cli, model, repo):
@@ -35,16 +32,14 @@ def test_from_a_new_skill_to_a_new_model(project, cli, model, repo):
     assert f"Its baseline stays run {second['run_id']}" in ran.summary
 
     model.script = lambda call: " ".join(FACTS.values()) if call.model == "next" else recite(call)
-    project.push(
-        config(plan={"models": ["gateway/next"]}, prices={"gateway/next": {"input": 1, "output": 5}})
-    )
+    project.push(on_model("gateway/next"))
     ran = cli("revalidate", door="nox").expect(0, "advised")
     third, subject = project.record(), ran.subjects["skill/facts"]
     assert (subject["advice"], subject["model_effect"]["estimate"]) == ("no_longer_needed", 0)
     assert (third["skill_sha"], third["previous"]) == (second["skill_sha"], second["run_id"])
     assert arms(ran, stored=False) == {"none", "candidate"} and not arms(ran, stored=True)
 
-    [history] = cli("history", door="invoke").expect(0).json["history"]
+    [history] = cli("history", door="invoke").expect(0).json["history"]["subjects"]
     assert [point.get("changed", []) for point in history["points"]] == [[], ["skill"], ["model"]]
     assert [point["lift"]["estimate"] for point in history["points"]] == [1, 1, 0]
     assert history["held"]["verdict"] == "fail"
