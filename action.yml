@@ -129,9 +129,6 @@ inputs:
   shards:
     description: "The most jobs in a matrix. Default: 256."
     default: ""
-  rater:
-    description: "Whose ratings these are. Default: the login name."
-    default: ""
   keep-report:
     description: "Also write the attested report under reports/evals/."
     default: "false"
@@ -342,13 +339,6 @@ runs:
     - name: validate
       if: contains(steps.start.outputs.verbs, ' validate ')
       run: nox -s validate
-      shell: bash
-      working-directory: ${{ github.action_path }}/sessions
-      env:
-        DOKIMI_JOB: "true"
-    - name: prefer
-      if: contains(steps.start.outputs.verbs, ' prefer ')
-      run: nox -s prefer
       shell: bash
       working-directory: ${{ github.action_path }}/sessions
       env:

@@ -20,7 +20,7 @@ from dokimi.verbs import VERBS
 VARIABLE = "DOKIMI_JOB"
 """Set for the action's own steps."""
 
-_NOT_FOR_JOBS = ("assess", "serve")
+_NOT_FOR_JOBS = ("assess", "prefer", "serve")
 
 
 def steps() -> list[str]:
