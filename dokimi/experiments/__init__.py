@@ -23,8 +23,10 @@ def asks_for_experiment(options: Options) -> bool:
 
 def follows_experiment(options: Options, plan: Path) -> bool:
     """A verb that is called alone follows the plan that it finds."""
-    if options.flow:
-        return options.flow == "replay"
+    return options.flow == "replay" if options.flow else is_experiment_plan(plan)
+
+
+def is_experiment_plan(plan: Path) -> bool:
     with suppress(OSError, ValueError, RecursionError):
         return msgspec.json.decode(plan.read_bytes(), type=_Tagged).schema == "experiment_plan.v1"
     return False

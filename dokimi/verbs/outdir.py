@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from dokimi.errors import InputError, InvalidError
+from dokimi.experiments import is_experiment_plan
 from dokimi.places import make_out_dir
 from dokimi.records.base import Document, Problem
 from dokimi.records.baseline import Advance
@@ -96,6 +97,9 @@ class OutDir:
         path = self / key
         if not path.exists():
             return None
+        if kind is Plan and is_experiment_plan(path):
+            message = f"{path} is an experiment's plan, which only the verbs of `replay` follow."
+            raise InputError("stale_file", message, "--out-dir")
         document = _decoded(path, path.read_bytes(), kind, f"Run `{verb}` again.")
         if isinstance(document, Plan):
             if document.hash != document.content_hash():
