@@ -94,10 +94,15 @@ class Folder:
                 return found
         return None
 
+    def has_work(self, cell_id: str) -> bool:
+        with suppress(InputError):
+            return bool(self.work(cell_id))
+        return False
+
     def work(self, cell_id: str) -> Work:
         path = self._cells / cell_id / OUTPUT
-        data = _bytes(path, "run --fresh")
-        return Work(_decoded(path, data, Output, "run --fresh"), hashlib.sha256(data).hexdigest())
+        data = _bytes(path, "run")
+        return Work(_decoded(path, data, Output, "run"), hashlib.sha256(data).hexdigest())
 
     def put(self, cell: CellFile, output: Output | None = None) -> None:
         """The folder appears whole, so a killed job leaves no half of a cell."""

@@ -102,7 +102,7 @@ class Job:
     def _is_done(self, cell: Planned, drawer: Drawer) -> bool:
         found = None if self.options.fresh else self.folder.cell(self.plan, cell.id, cell.spec_hash)
         if found is None or isinstance(cell, AgentCell):
-            return found is not None
+            return found is not None and self.folder.has_work(cell.id)
         return found.preferred is not None and found.preferred.outputs == drawer.outputs_of(cell)
 
     def _draw(self, job: JobFile, orders: list[Order], drawer: Drawer, models: Models) -> JobFile:

@@ -1,6 +1,8 @@
 """A person rates an experiment's pairs in the terminal, seeing what its judges see."""
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -76,7 +78,8 @@ class Session:
 def _quoted(title: str, text: str) -> list[str]:
     """With a bar before each line, no answer can pass for a heading."""
     lines = visible(shorten(text, _SECTION_BYTES)).strip().splitlines() or ["(nothing)"]
-    return ["", title, *(f"  | {line}" for line in lines)]
+    width = max(20, shutil.get_terminal_size().columns - 4)
+    return ["", title, *(f"  | {part}" for line in lines for part in textwrap.wrap(line, width) or [""])]
 
 
 def _answer() -> str:

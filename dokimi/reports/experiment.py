@@ -76,6 +76,7 @@ def _findings(report: ExperimentReport) -> Iterator[Block]:
     yield from _variants(report)
     if report.contrasts:
         yield Heading("Comparisons", 2)
+        yield Sentence("Points and win rates are those of the level that is named first.")
         header = ["Variable", "Levels", "Score, in points", *(f"Wins: {each.id}" for each in report.judges)]
         rows = [_contrast(each, report.judges) for each in report.contrasts]
         yield from _table([*header, "Wins: people"], rows, "ll" + "r" * (len(header) - 1))

@@ -125,6 +125,8 @@ def test_nothing_is_paid_for_twice(lab, call, model, tmp_path):
 
     lab()
     assert [calls(), calls(), calls("--out-dir", tmp_path / "other")] == [16, 0, 0]
+    (tmp_path / "other/cells" / CELL / "output.json").write_text("{")
+    assert calls("--out-dir", tmp_path / "other") == 0
     lab(tasks=[TASKS[0] | {"assert": [{"type": "contains", "value": "know"}]}, TASKS[1]])
     assert calls() == 0
     lab(judges=[JUDGE | {"rubric": "Another rubric."}])
