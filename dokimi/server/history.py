@@ -16,6 +16,8 @@ from dokimi.server.database import Connection
 Causes = dict[Cause, str]
 """What a score depends on, each as a hash or a version."""
 _NEWEST = 200
+_PRIOR_SPREAD = 0.05
+"""As in a baseline's history, a few equal scores must not read as no noise at all."""
 _points, _causes = msgspec.json.Decoder(Point), msgspec.json.Decoder(Causes)
 
 
@@ -56,7 +58,9 @@ def points_of(upload: Upload) -> Iterator[tuple[str, Point, Causes]]:
 
 def _noise(tasks: list[list[float]]) -> float:
     spread = sum(
-        sum((x - sum(each) / len(each)) ** 2 for x in each) / max(len(each) - 1, 1) / len(each)
+        (sum((x - sum(each) / len(each)) ** 2 for x in each) + _PRIOR_SPREAD)
+        / max(len(each) - 1, 1)
+        / len(each)
         for each in tasks
     )
     return math.sqrt(spread) / len(tasks)

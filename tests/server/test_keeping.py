@@ -1,5 +1,8 @@
 """What the server keeps: through a crash, under retention and across releases."""
 
+import json
+import os
+import signal
 import sqlite3
 import threading
 import time
@@ -21,6 +24,7 @@ from dokimi.server.database import MIGRATIONS, Database
 from tests.reports.samples import TASKS, measurement, report, row, ruled, subject_plan
 from tests.server.release_database import DUMPS, MADE, SECRET
 from tests.server.serving import PROJECT, upload
+from tests.support.cli import Cli
 
 
 def keep(database, *uploads):
@@ -124,6 +128,21 @@ def test_serve_applies_retention_at_its_start(server):
     server.stop()
     server.start("--keep-runs", "1")
     assert server.listed() == ["new", "old"]
+
+
+def test_a_request_to_stop_reaches_the_server_through_invoke(tmp_path):
+    cli = Cli(tmp_path, tmp_path / "cache")
+    with cli.start(
+        "serve", "--port", "0", "--data-dir", "data", door="invoke", start_new_session=True
+    ) as invoke:
+        try:
+            url = next(line.split()[-1] for line in invoke.stderr if line.startswith("Listening on"))
+            assert requests.get(f"{url}api/v1/meta", timeout=60).ok
+            invoke.terminate()
+            assert json.loads(invoke.communicate(timeout=60)[0])["artifacts"]["url"] == url
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(invoke.pid, signal.SIGKILL)
 
 
 def test_shared_cells_are_the_newest_unexpired_ones_of_one_project(database, monkeypatch):
