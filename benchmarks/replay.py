@@ -38,7 +38,7 @@ def _files(cells: int) -> dict[str, str]:
         "judges": [{"id": "short", "model": "gateway/test", "rubric": "The shorter answer is better."}],
     }
     own = {"experiment.yaml": yaml.safe_dump(experiment), "facts.md": "Each server is called Heron."}
-    return own | config(budget={"pr_max_usd": 200})
+    return {**own, **config(budget={"pr_max_usd": 200})}
 
 
 def _row(name: str, timing: Timing) -> None:
