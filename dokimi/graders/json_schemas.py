@@ -1,6 +1,8 @@
-"""JSON Schemas that a suite supplies. No reference is fetched, and patterns have a time limit."""
+"""JSON Schemas that a suite supplies. Nothing is fetched, and patterns and references have a time limit."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import cache
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
@@ -11,10 +13,12 @@ from referencing.exceptions import Unresolvable
 
 from dokimi.errors import InputError
 from dokimi.graders.excerpts import brief, quoted
-from dokimi.graders.patterns import compiled, search
+from dokimi.graders.patterns import SECONDS, compiled, search
 
 Schema = dict[str, object]
 _DATA = ("const", "default", "enum", "examples")
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_deadline: ContextVar[float] = ContextVar("deadline")
 
 
 def schema_problem(schema: Schema) -> str | None:
@@ -37,6 +41,7 @@ def schema_problem(schema: Schema) -> str | None:
 def mismatch(value: object, schema: Schema) -> str | None:
     # A reference to the root would go back to the stock validator if the root still named its draft.
     root = {key: part for key, part in schema.items() if key != "$schema"}
+    _deadline.set(time.thread_time() + SECONDS)
     try:
         validator = _timed(_draft(schema))(root, registry=Registry())
         error = best_match(validator.iter_errors(value))  # type: ignore[arg-type]
@@ -65,9 +70,25 @@ def _parts(node: object) -> Iterator[Schema]:
 @cache
 def _timed(draft: type[Validator]) -> type[Validator]:
     """The draft, with the keywords that run patterns replaced by ones that can be stopped."""
-    keywords = {"pattern": _pattern, "patternProperties": _by_pattern, "additionalProperties": _additional}
+    keywords: dict[str, object] = {
+        "pattern": _pattern,
+        "patternProperties": _by_pattern,
+        "additionalProperties": _additional,
+    }
+    keywords |= {name: _watched(draft.VALIDATORS[name]) for name in _REFERENCES if name in draft.VALIDATORS}
     timed: type[Validator] = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     return timed
+
+
+def _watched(follow: Callable[..., object]) -> Callable[..., object]:
+    """Definitions that each use the next one twice take for ever, like YAML aliases."""
+
+    def watched(*arguments: object) -> object:
+        if time.thread_time() > _deadline.get():
+            raise InputError("bad_schema", f"The schema's references did not finish in {SECONDS:g} s.")
+        return follow(*arguments)
+
+    return watched
 
 
 def _pattern(_: Validator, pattern: str, value: object, schema: Schema) -> Iterator[ValidationError]:

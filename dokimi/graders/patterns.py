@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 SECONDS = 2.0
 _MOST_PARTS = 200_000
-_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|.", re.DOTALL)
+_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{(\d{1,12})(?:,\d*)?\}|.", re.DOTALL)
 
 
 @lru_cache(maxsize=1024)

@@ -27,6 +27,7 @@ class Git:
         self._env = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         self._reader: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
+        self._paths: dict[str, Path] = {}
         if scratch:
             (scratch / "info").mkdir(parents=True, exist_ok=True)
             (scratch / "info/alternates").write_bytes(os.fsencode(self.path_of("objects")))
@@ -75,8 +76,13 @@ class Git:
         return cause or f"git ended with status {process.returncode}." if process.returncode else ""
 
     def path_of(self, name: str) -> Path:
-        """Where the repository keeps one of its own files, such as `index`."""
-        return self.root / self.run("rev-parse", "--git-path", name)
+        """Where the repository keeps one of its own files, such as `index`.
+
+        `objects` is looked up before the scratch folder takes its place.
+        """
+        if name not in self._paths:
+            self._paths[name] = self.root / self.run("rev-parse", "--git-path", name)
+        return self._paths[name]
 
     def commit(self, ref: str) -> str | None:
         done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")

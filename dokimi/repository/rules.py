@@ -11,6 +11,7 @@ from dokimi.errors import InputError
 from dokimi.places import in_ci
 from dokimi.records.base import Written
 from dokimi.records.config import Config, Policy
+from dokimi.repository import globs
 from dokimi.repository.tree import Tree
 
 FOLDERS = (".github/dokimi", ".dokimi")
@@ -43,7 +44,11 @@ def _first(source: Source, paths: list[str], kind: type[W]) -> W | None:
 
 def _load(path: str, data: bytes, kind: type[W]) -> W:
     """A misspelt harness is refused here, since once it was merged it would stop every check."""
-    loaded = documents.load(path, data, kind)
+    root = documents.Node.parse(path, data)
+    loaded = root.convert(kind)
+    for key in ("shared", "ignore"):
+        if fault := globs.problem(root[key].texts()):
+            raise root[key].error(fault)
     if isinstance(loaded, Config) and loaded.plan.harness:
         try:
             harnesses.entry_of(loaded.plan.harness)

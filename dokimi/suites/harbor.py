@@ -7,9 +7,10 @@ import shlex
 from msgspec.structs import replace
 
 from dokimi.documents import Node
+from dokimi.errors import InputError
 from dokimi.records.files import File, Files
 from dokimi.records.tasks import Assertion, Task
-from dokimi.repository.globs import matcher
+from dokimi.repository.globs import matcher, problem
 from dokimi.repository.tree import inside, join, relative
 from dokimi.suites import inputs
 from dokimi.suites.dockerfiles import Recipe, read_dockerfile
@@ -105,9 +106,10 @@ def _image(draft: Draft, folder: str, settings: Node) -> None:
     workdir = workdir or recipe.workdir or draft.environment.workdir
     skills = {"skills"} | {posixpath.dirname(name) for name in held if name.endswith("/SKILL.md")}
     ignore = reading.text(held[".dockerignore"]).split("\n") if ".dockerignore" in held else []
-    ignored = matcher(
-        re.sub(r"^(!?)/?", r"\1/", line.strip()) for line in ignore if line.strip()[:1] not in "#"
-    )
+    globs = [re.sub(r"^(!?)/?", r"\1/", line.strip()) for line in ignore if line.strip()[:1] not in "#"]
+    if fault := problem(globs):
+        raise InputError("bad_glob", f"{held['.dockerignore']}: {fault}", held[".dockerignore"])
+    ignored = matcher(globs)
     context = {name: real for name, real in held.items() if not inside(name, skills) and not ignored(name)}
     placed: dict[str, str] | None = {}
     if "Dockerfile" not in held:

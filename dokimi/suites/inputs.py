@@ -121,7 +121,8 @@ def _unsaid(path: str, prompt: str) -> str | None:
     if posixpath.basename(path) not in prompt:
         return None
     for start in (0, *(slash.end() for slash in re.finditer("/", path))):
-        if re.search(rf"(?<![\w-]){re.escape(path[start:])}(?![\w-])", prompt):
+        end = path[start:]
+        if end in prompt and re.search(rf"(?<![\w-]){re.escape(end)}(?![\w-])", prompt):
             return path[:start]
     return None
 

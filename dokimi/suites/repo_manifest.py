@@ -4,11 +4,11 @@ import posixpath
 
 from msgspec.structs import replace
 
-from dokimi.documents import Node, load
+from dokimi.documents import Node
 from dokimi.records.base import digest
 from dokimi.records.suite import RepoManifest
 from dokimi.records.tasks import Assertion, Checkout, Task
-from dokimi.repository.globs import literal, matcher
+from dokimi.repository.globs import literal, matcher, problem
 from dokimi.repository.tree import Tree, inside
 from dokimi.suites.reading import Reading, folder_of
 from dokimi.suites.suite_v1 import TaskBuilder
@@ -18,7 +18,14 @@ _OWN_FOLDERS = ("dokimi", ".dokimi", ".agent-eval")
 
 
 def read_manifest(tree: Tree, path: str) -> RepoManifest:
-    return load(path, tree.read(path), RepoManifest)
+    return _manifest(Node.parse(path, tree.read(path)))
+
+
+def _manifest(root: Node) -> RepoManifest:
+    manifest = root.convert(RepoManifest)
+    if fault := problem(manifest.guidance.globs):
+        raise root["guidance"]["globs"].error(fault)
+    return manifest
 
 
 def claims(root: Node, named: bool) -> bool:
@@ -27,7 +34,7 @@ def claims(root: Node, named: bool) -> bool:
 
 
 def read(root: Node, reading: Reading) -> list[Task]:
-    manifest = root.convert(RepoManifest)
+    manifest = _manifest(root)
     builder = TaskBuilder(root, manifest, reading, [folder_of(root), "."])
     nodes = root["tasks"].items()
     tasks = [
