@@ -4,12 +4,13 @@ import argparse
 import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from math import ceil
+from math import ceil, sqrt
 from pathlib import Path
 from random import Random
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import NamedTuple
 
+from benchmarks import gate_bound as bound
 from benchmarks import gate_rivals as rival
 from benchmarks import gate_scenarios as sim
 from benchmarks.gate_scenarios import Edit, Family, Scenario, World, collapse, drop, halve, harmless
@@ -25,6 +26,8 @@ SUITES: dict[str, tuple[Family, int]] = {
 }
 SMOKE = Rule(0.2)
 CALL_SECONDS = 10
+TARGETS = {False: (62, 72, 105, 39, 45, 60), True: (48, 45, 55, 21, 22, 31)}
+"""Mean cells for a harmless edit on each of the suites, without stored scores and with them."""
 
 
 class Runs(NamedTuple):
@@ -71,6 +74,32 @@ def measure(
 @cache
 def fixed_reps(runs: int, family: Family, tasks: int) -> int:
     return rival.cheapest_reps([sim.edited(family, tasks, harm) for harm in (drop, collapse)], runs)
+
+
+def targets(runs: int) -> Rows:
+    """Mean cells for a harmless edit, with the standard error, against the targets"""
+    yield ["", *SUITES]
+    for name, kept in (("Live", False), ("Stored", True)):
+        row = [name]
+        for suite in SUITES.values():
+            same = measure(runs, *suite, harmless, 0.2, kept)
+            row.append(f"{same.cells} ± {pstdev(map(sum, same.batches)) / sqrt(runs):.2f}")
+        yield row
+        yield [f"{name}: target", *map(str, TARGETS[kept])]
+
+
+def halved(runs: int) -> Rows:
+    """One halved task in Binary 30, against the best that any rule could do"""
+    yield ["Rule", "Cells, harmless edit", "Halved task fails"]
+    for reps in (2, 3):
+        rule = Rule(0.2, min_reps=reps)
+        same, hurt = (simulate(runs, sim.edited(sim.binary, 30, edit), rule) for edit in (harmless, halve))
+        yield [f"dokimi, `reps: {reps}`", same.cells, hurt.rate("fail")]
+    for name, kept in (("Any rule", 0), ("Any rule, stored", 5)):
+        target = TARGETS[bool(kept)][list(SUITES).index("Binary 30")]
+        for cells in (target, 1.1 * target):
+            yield [name, f"{cells:.1f}", f"at most {percent(bound.most_caught(cells, 30, kept))}"]
+        yield [name, f"at least {bound.fewest_cells(0.8, 30, kept):.1f}", percent(0.8)]
 
 
 def rivals(runs: int) -> Rows:
@@ -162,6 +191,16 @@ def untuned(runs: int) -> Rows:
     sizes = {f"Binary {tasks}": (sim.binary, tasks) for tasks in (1, 2, 100)}
     others = {"Rubric 1": (sim.rubric, 1), "Rubric 100": (sim.rubric, 100), "Mixed 16": (sim.mixed, 16)}
     return _errors(runs, {**sizes, **others}, 0.2, stored=False)
+
+
+def shapes(runs: int) -> Rows:
+    """Kinds of score that no constant was tuned on, at margin 0.2"""
+    kinds = ((sim.saturated, 20), (sim.flaky, 8), (sim.short, 15), (sim.crashing, 6), (sim.crashing, 25))
+    suites: dict[str, tuple[Family, int]] = {f"{f.__name__.title()} {n}": (f, n) for f, n in kinds}
+    yield from _errors(runs, suites, 0.2, stored=False)
+    for name, edit in (("harmless edit fails", harmless), ("drop passes", drop)):
+        wrong = "fail" if edit is harmless else "pass"
+        yield [f"Stored: {name}", *(measure(runs, *s, edit, 0.2, True).rate(wrong) for s in suites.values())]
 
 
 def hostile(runs: int) -> Rows:
@@ -264,13 +303,16 @@ def recorded(arms: dict[str, dict[str, sim.Task]], runs: int) -> Rows:
 TABLES: dict[str, Callable[[int], Rows]] = {
     table.__name__: table
     for table in (
+        targets,
         rivals,
         smoke,
         stored,
         full,
+        halved,
         drift,
         wall,
         untuned,
+        shapes,
         hostile,
         gains,
         intervals,

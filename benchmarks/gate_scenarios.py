@@ -79,6 +79,24 @@ def mixed(rng: Random, tasks: int) -> Suite:
     return binary(rng, tasks // 2) + rubric(rng, tasks - tasks // 2)
 
 
+def saturated(rng: Random, tasks: int) -> Suite:
+    return [checks(rng.uniform(0.97, 1)) for _ in range(tasks)]
+
+
+def flaky(rng: Random, tasks: int) -> Suite:
+    return [checks(rng.uniform(0.5, 1)) for _ in range(tasks)]
+
+
+def short(rng: Random, tasks: int) -> Suite:
+    return [checks(rng.uniform(0.5, 1), 3) for _ in range(tasks)]
+
+
+def crashing(rng: Random, tasks: int) -> Suite:
+    """Graded scores that look quiet, until a cell scores 0."""
+    tops = (rng.uniform(0.7, 1) for _ in range(tasks))
+    return [Task((top, top - 0.1, 0.0), (0.6, 0.35, 0.05)) for top in tops]
+
+
 def harmless(suite: Suite, margin: float) -> Suite:
     return suite
 

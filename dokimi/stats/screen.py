@@ -10,9 +10,9 @@ from dokimi.stats.sheet import SIDES, Cell, Draw, Rule, Side
 from dokimi.stats.suspicion import Grain, log_odds
 
 LIKELY = log(30)
-"""A suspect with these odds is chased for a conviction, and holds up a pass."""
+"""A suspect with these odds holds up a pass."""
 URGENT = log(300)
-"""A suspect with these odds is chased without waiting for the suite's tests."""
+"""A suspect with these odds is chased for a conviction, without waiting for the suite's tests."""
 
 _BETS = ((0.5, 1.8, 0.3), (0.73, 1.25, 0.5), (0.3, 1.2, 0.1), (0.55, 0.8, 0.1))
 """A score that the reference is bet to be above and the candidate below, the stake, and its share."""
@@ -20,7 +20,10 @@ _MOST_A_PAIR_WINS = 1.3
 _LIVE_IS_ENOUGH = 5
 """With this many live reference scores, a task's stored ones, which may be stale, are set aside."""
 _LOSSES = 5
-_THIRD_LOOKS = 10
+_COARSE = 2
+"""A cell worth no more trials than this says little by itself."""
+_SECOND_LOOKS = 20
+"""The most cells to spend on a second look at steady tasks. A third finds half as much, and gets half."""
 
 
 class Case(TaskScores):
@@ -61,6 +64,8 @@ class Screen:
         self.bar = log(100 * max(1, len(stored)) * rule.share)
         """1 of the 5 points of false fails, shared among the tasks."""
         self._max_reps = rule.max_reps
+        self._thrift = 2 if any(stored) else 1
+        """A run on stored scores costs about half as much, and so should its screen."""
         self._grain = Grain()
         self._suspects: dict[int, float] | None = None
         for scores in stored:
@@ -81,6 +86,7 @@ class Screen:
 
     def go_live(self) -> None:
         self._suspects = None
+        self._thrift = 1
         for case in self.cases:
             case.stored = []
 
@@ -95,12 +101,15 @@ class Screen:
         both = case.means()
         if not both or both[0] - both[1] < 0.1:
             return None
-        trials = 1 if case.all_or_nothing() else self._grain.trials()
+        trials = self._trials(case)
         (total, cells), now = case.known(), case.candidate
         odds = log_odds(trials * total, trials * cells, trials * now.total, trials * now.count)
         # False alarms grow with the suite, and one graded cell says more than one of 0 or 1.
-        worth_it = 3.5 if trials > 2 else min(1.5, max(0.6, len(self.cases) / 10))
+        worth_it = 4.5 * self._thrift if trials > _COARSE else min(1.4, max(0.6, len(self.cases) / 10))
         return odds if odds >= log(worth_it) else None
+
+    def _trials(self, case: Case) -> int:
+        return 1 if case.all_or_nothing() else self._grain.trials()
 
     def collapsed(self) -> list[int]:
         return [index for index in self.suspects() if self.cases[index].evidence() >= self.bar]
@@ -123,22 +132,25 @@ class Screen:
         )
 
     def chase(self, urgent: bool) -> list[Draw]:
-        draws = [] if urgent else self._allowed(self.unseen() or self._third_looks())
+        draws = [] if urgent else self._allowed(self.unseen() or self._further_looks())
         for index, odds in self.suspects().items():
-            if odds >= (URGENT if urgent else LIKELY):
+            if odds >= URGENT:
                 draws += self._to_convict(index)
             elif not urgent:
                 draws += self._to_clear(index)
         return draws
 
-    def _third_looks(self) -> list[Draw]:
+    def _further_looks(self) -> list[Draw]:
         """A task that now fails half the time shows two passes in a quarter of runs. Look again, if cheap."""
-        draws = [
-            Draw(index, "candidate", *case.next_reps("candidate", 1))
+        steady = {
+            index: case
             for index, case in enumerate(self.cases)
             if case.means() == (1.0, 1.0) and case.candidate.count < 3
-        ]
-        return draws if len(draws) <= _THIRD_LOOKS and self._grain.trials() <= 2 else []
+        }
+        cost = self._thrift * sum(case.candidate.count for case in steady.values())
+        if cost > _SECOND_LOOKS or self._grain.trials() > _COARSE:
+            return []
+        return [Draw(index, "candidate", *case.next_reps("candidate", 1)) for index, case in steady.items()]
 
     def _to_convict(self, index: int) -> list[Draw]:
         """The fewest pairs that could."""
@@ -154,8 +166,9 @@ class Screen:
         case = self.cases[index]
         (total, cells), now = case.known(), case.candidate
         flaky = (total + now.total + 1) / (cells + now.count + 1) < 0.8 and cells < 2 * now.count + 2
+        least = 1 if self._trials(case) > _COARSE else 2
         for side in SIDES if flaky else reversed(SIDES):
-            reps = case.next_reps(side, max(2, case.side(side).count // 2))
+            reps = case.next_reps(side, max(least, case.side(side).count // 2))
             if draws := self._allowed(Draw(index, side, rep) for rep in reps):
                 return draws
         return []

@@ -34,9 +34,9 @@ class Suite:
         self.tasks = [TaskScores([]) for _ in stored]
         self.rounds = 0
         self.cells = 0
-        self.noise = Noise()
         self.on_stored = any(stored)
         """Stored scores stand in for live reference cells, and have not looked bad."""
+        self.noise = Noise(self.on_stored)
         self._dealt = [_deal(scores, len(stored), rule.margin) for scores in stored]
         self._stakes: list[float] = []
         self._skipped: list[list[Draw]] = [[] for _ in stored]
@@ -123,7 +123,9 @@ class Suite:
                 self._bet(index, rep)
 
     def count_round(self, cells: Iterable[Cell]) -> None:
-        self._stakes.append(self.noise.stake(self.margin, len(self.tasks)))
+        # Rounds after a pass start on a new claim, the gain.
+        gap = PASS_BAR - self.for_pass()
+        self._stakes.append(self.noise.stake(self.margin, len(self.tasks), gap if gap > 0 else PASS_BAR))
         self.fill(cells)
         self.rounds += 1
         for index, (task, dealt) in enumerate(zip(self.tasks, self._dealt, strict=True)):

@@ -9,14 +9,14 @@ _SAME = {0.98: 0.5, 0.9: 0.1, 0.8: 0.09, 0.7: 0.08, 0.55: 0.08, 0.4: 0.05, 0.2: 
 """What an unharmed task may score, and how likely that is."""
 
 _HURT = {
-    (0.98, 0.49): 0.5,
+    (0.98, 0.49): 0.8,
     (0.9, 0.45): 0.08,
     (0.7, 0.3): 0.02,
     (0.98, 0.05): 0.25,
     (0.8, 0.05): 0.1,
     (0.5, 0.03): 0.05,
 }
-"""What a hurt task may have scored before and after, and how likely that is."""
+"""What a hurt task may have scored before and after, and how much it weighs to find such a task."""
 
 
 def _fit(rate: float, won: float, trials: float) -> float:

@@ -77,6 +77,21 @@ def test_a_dead_task_fails_a_suite_whose_mean_is_within_the_margin():
     assert (decision.outcome, decision.collapsed, decision.suspects) == ("fail", [7], [])
 
 
+@pytest.mark.parametrize(
+    ("tasks", "stored", "looks"),
+    [(10, [], 3), (20, [], 2), (30, [], 1), (10, [1.0] * 5, 2), (20, [1.0] * 5, 1)],
+)
+def test_steady_tasks_are_looked_at_again_while_that_is_cheap(tasks, stored, looks):
+    decision, sheet = run(tasks, flat(1.0, 1.0), stored=[stored] * tasks)
+    assert decision.outcome == "pass"
+    assert sum(draw.side == "candidate" for draw in sheet.live) == looks * tasks
+
+
+def test_a_task_that_breaks_after_one_good_cell_is_caught_on_the_second_look():
+    decision, _ = run(20, one_task(7, lambda draw: float(draw.side == "reference" or draw.rep == 1)))
+    assert (decision.outcome, decision.rounds, decision.collapsed) == ("fail", 1, [7])
+
+
 def test_one_unlucky_cell_is_cleared():
     decision, sheet = run(30, one_task(7, lambda draw: float(draw != (7, "candidate", 1))))
     assert (decision.outcome, decision.suspects) == ("pass", [])

@@ -8,10 +8,12 @@ from statistics import fmean
 import pytest
 
 from benchmarks import gate as benchmark
+from benchmarks import gate_bound as bound
 from benchmarks import gate_scenarios as sim
 from dokimi.stats import Draw, Rule, Sheet, decide, difference, effect, forecast
 from dokimi.stats.evidence import Evidence
 from dokimi.stats.screen import Case
+from dokimi.stats.stakes import Noise
 
 SMOKE = Rule(0.2)
 
@@ -33,6 +35,33 @@ def test_a_round_at_the_margin_is_no_better_than_a_fair_bet(seed):
             evidence.put(task, 1, cells[3 + task] - cells[task], scale)
         expected += chance(cells, means) * exp(evidence.wealth(shift))
     assert 0.3 < expected <= 1 + 1e-9
+
+
+def test_a_stake_is_no_bolder_than_the_pass_needs():
+    stakes = [Noise(stored=False).stake(0.2, 10, gap) for gap in (0.05, 0.5, 3, 30)]
+    assert 0 < stakes[0] < stakes[1] < stakes[2] == stakes[3] < 1
+
+
+@pytest.mark.parametrize(("tasks", "reps", "stored"), [(1, 9, 0), (2, 4, 0), (2, 4, 5)])
+def test_the_exact_chance_that_a_drop_of_the_margin_passes(tasks, reps, stored):
+    """Follows every way that the cells can fall, with the stakes that the gate chooses on each."""
+    rule, means = Rule(0.4, max_reps=reps), {"reference": 1.0, "candidate": 0.6}
+
+    def passes(live):
+        decision = decide(Sheet(tasks, live, [[1.0] * stored] * tasks), rule)
+        if not decision.wanted:
+            return decision.outcome == "pass"
+        draw = decision.wanted[0]
+        falls = ((1.0, means[draw.side]), (0.0, 1 - means[draw.side]))
+        return sum(odds * passes(live | {draw: score}) for score, odds in falls if odds)
+
+    assert 0.01 < passes({}) <= 0.05
+
+
+def test_the_bound_on_catching_a_halved_task_is_above_the_gate():
+    same, hurt = (benchmark.measure(100, sim.binary, 30, e, 0.2, False) for e in (sim.harmless, sim.halve))
+    assert hurt.outcomes.count("fail") / 100 < bound.most_caught(float(same.cells), 30, 0) < 0.8
+    assert bound.most_caught(bound.fewest_cells(0.8, 30, 0), 30, 0) == pytest.approx(0.8)
 
 
 @pytest.mark.parametrize("mean", [0, 0.3, 0.5, 0.73, 1])
