@@ -53,6 +53,8 @@ class TaskBuilder:
     ) -> Task:
         if entry.id in self.ids:
             raise node["id"].error(f"another task has the id `{entry.id}`.", "duplicate_id")
+        if not prompt.strip():
+            raise node.error("its prompt is blank.")
         if entry.id:
             self.ids.add(entry.id)
         return Task(

@@ -104,3 +104,8 @@ def test_files_that_verbs_hand_to_each_other(pr, cli, verb, tmp_path, name):
                 if error := verb(command):
                     assert ".json" in error["message"] or error["code"] == "foreign_cell", error
                     break
+
+
+def test_a_blank_prompt_is_refused(repo, verb):
+    repo.commit(skill() | suite(prompt=" "))
+    assert "evals.yaml" in verb("validate")["message"]
