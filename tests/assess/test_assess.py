@@ -82,7 +82,8 @@ def test_blind_spots(repo, cli):
     repo.write({"skills/sound/hosts.md": "", "skills/sound/a.md": "# Our hosts"})
     repo.commit({"skills/unexercised-files/billing.md": "# Invoices"} | config())
     found = {id[6:].replace("-", "_"): codes(each) for id, each in cli("assess").expect(0).subjects.items()}
-    assert found == {code: {code} - {"sound"} for code in suites}
+    assert found.pop("no_suite") == {"no_suite", "empty_suite"}
+    assert found == {code: {code} - {"sound"} for code in suites if code != "no_suite"}
     assert "over_cap" in codes(cli("assess", "--max-usd", "0.001").expect(0).subjects["skill/sound"])
 
 

@@ -78,11 +78,14 @@ FREE, FORGE, PAID = (False, ()), (False, ("forge-key",)), (True, ("model-key",))
 
 @pytest.mark.parametrize(
     ("command", "sessions"),
-    [(["pr-check"], [FREE, FORGE, FREE, PAID]), (["assess", "--noise"], [FREE, FREE, PAID])],
-    ids=["validate, fetch, plan, run", "validate, plan, run"],
+    [
+        (["pr-check"], [FREE, FORGE, FREE, PAID, FREE, FREE, FREE]),
+        (["assess", "--noise"], [FREE, FREE, PAID, FREE]),
+    ],
+    ids=["pr-check", "noise"],
 )
 def test_sessions_see_only_their_own_secrets_and_sdks(pr, cli, tmp_path, command, sessions):
-    """Every verb that reads the repository calls git, so a git on the path can see what it was given."""
+    """Every verb calls git, so a git on the path can see what each was given, in the order of the flow."""
     pr(skill(note="Be brief."))
     spy, log = tmp_path / "bin/git", tmp_path / "seen"
     spy.parent.mkdir()
