@@ -77,7 +77,8 @@ def _chosen(options: Options, inputs: dict[str, str]) -> list[str]:
     if unknown := [verb for verb in (*only, *skip) if verb not in known]:
         raise InputError("bad_usage", f"The action has no verb {unknown[0]}. Choose from {', '.join(known)}.")
     flow = options.flow or "pr-check"
-    wanted = only or [*FLOWS[flow].verbs, "publish"]
+    # An experiment has no commit status, comment or issue. `conclude` shows its summary.
+    wanted = only or [*FLOWS[flow].verbs, *["publish"] * (flow != "replay")]
     if len(wanted) > 1:
         skip += set(FLOWS[flow].verbs) - set(flow_verbs(flow, options))
     return [verb for verb in known if verb in wanted and verb not in skip]
@@ -145,8 +146,9 @@ def conclude() -> int:
         "out-dir": str(out.path),
         "ci-run-url": Workflow(job.chain.options).url,
     }
-    facts = outputs.Facts(report, output["exit_code"], output["verdict"] or "", given)
-    runner.assign("GITHUB_OUTPUT", outputs.values(facts))
+    runner.assign("GITHUB_OUTPUT", outputs.values(outputs.Facts(report, output, given)))
+    if job.chain.options.flow == "replay" and (out / "summary").exists():
+        runner.append("GITHUB_STEP_SUMMARY", (out / "summary").read_text("utf-8"))
     return job.chain.finish()
 
 

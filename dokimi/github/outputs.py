@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from dokimi.records.cells import Cell
 from dokimi.records.chat import Usage
+from dokimi.records.output import CliOutput
 from dokimi.reports.text import brief
 from dokimi.reports.view import Report
 
@@ -13,8 +14,7 @@ from dokimi.reports.view import Report
 @dataclass(frozen=True)
 class Facts:
     report: Report
-    exit_code: int
-    verdict: str
+    output: CliOutput
     given: Mapping[str, str] = field(default_factory=dict)
     """What only the job knows: its files by their keys, and the outputs that pass on its decisions."""
 
@@ -24,7 +24,9 @@ class Facts:
 
     @property
     def spent(self) -> Usage:
-        return self.report.result.spent if self.report.result else Usage()
+        """An experiment leaves no result.json, so there the verbs' own word counts."""
+        cost = self.output["cost"]
+        return self.report.result.spent if self.report.result else Usage(usd=cost["usd"], calls=cost["calls"])
 
     @property
     def reused(self) -> list[Cell]:
@@ -59,9 +61,15 @@ def _given(key: str) -> Callable[[Facts], str]:
 
 
 OUTPUTS: dict[str, tuple[str, Callable[[Facts], object]]] = {
-    "verdict": ("The verdict, such as pass, fail, inconclusive or pending.", lambda f: f.verdict),
-    "exit-code": ("The exit code, from 0 to 5.", lambda f: f.exit_code),
-    "reason": ("The reason for the verdict.", lambda f: brief(f.report.headline.reason) if f.verdict else ""),
+    "verdict": (
+        "The verdict, such as pass, fail, inconclusive or pending.",
+        lambda f: f.output["verdict"] or "",
+    ),
+    "exit-code": ("The exit code, from 0 to 5.", lambda f: f.output["exit_code"]),
+    "reason": (
+        "The reason for the verdict.",
+        lambda f: brief(f.report.headline.reason) if f.report.ruling or f.report.problems else "",
+    ),
     "needs-run": ("true if a model job in this run should finish the check.", _given("needs-run")),
     "environment": ("The environment that the model job must have.", _given("environment")),
     "artifact": ("The name of the artifact that holds the out-dir.", _given("artifact")),

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
-
 from dokimi.errors import DokimiError, InfraError, InputError, InvalidError
 from dokimi.github import annotations, posts, runner, status
 from dokimi.github.api import Refused
@@ -57,14 +55,9 @@ def read(out: OutDir) -> Report:
             raise InvalidError("damaged_file", f"{path.name} is not a file of a size that dokimi writes.")
     if not any(path.exists() for path in files[2:]):
         raise InfraError("no_verdict", "The job was rejected, cancelled or lost before it gave a verdict.")
-    try:
-        report = gathered(out)
-        if report.error and report.error.exit_code not in ERROR_VERDICTS:
-            raise ValueError("it has no error's exit code")
-        if report.ruling and report.ruling.exit_code not in range(6):
-            raise ValueError("it has no exit code of dokimi's")
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise InvalidError("damaged_file", f"The verdict or the error is damaged: {error}.") from error
+    report = gathered(out)
+    if report.error and report.error.exit_code not in ERROR_VERDICTS:
+        raise InvalidError("damaged_file", "error.json is damaged: it has no error's exit code.")
     return report
 
 

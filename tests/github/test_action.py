@@ -8,6 +8,7 @@ import pytest
 from dokimi.github import runner
 from dokimi.github.outputs import OUTPUTS
 from dokimi.models import providers
+from tests.experiments.lab import PATH, experiment, play
 from tests.support.cli import FACTS, config, skill, suite
 from tests.support.github import Reply
 from tests.support.github_jobs import Jobs, read_outputs, workflow_jobs
@@ -104,3 +105,15 @@ def test_a_shallow_checkout_is_deepened_to_the_merge_base(jobs, project, repo, t
         base,
         pull["head"]["sha"],
     ]
+
+
+def test_the_action_runs_a_flow_that_is_not_about_a_pull_request(jobs, project, github, model, tmp_path):
+    model.script = play
+    project.commit(experiment())
+    inputs = {"flow": "replay", "target": PATH, "skip": ""}
+    ended = jobs.job(project.on_dispatch(), "record", env={"DOKIMI_DATA_DIR": str(tmp_path)}, **inputs)
+    assert (
+        int(ended.expect(0, "pass").outputs["calls"]) == len(model.calls)
+        and ended.outputs["artifact"] == "dokimi-replay"
+    )
+    assert "Do facts help?" in ended.summary and not github.statuses

@@ -120,7 +120,7 @@ def test_missing_damaged_or_foreign_files_are_never_green(jobs, run, project, gi
         "not those of a pr-check of": green,
         "another plan": files | {"verdict.json": green["verdict.json"]},
         "damaged": files | {"verdict.json": json.dumps(verdict | {"verdict": "great"})},
-        "no exit code": files | {"verdict.json": json.dumps(verdict | {"exit_code": 256})},
+        "verdict.json is damaged": files | {"verdict.json": json.dumps(verdict | {"exit_code": 256})},
         "no error's exit code": files | {"error.json": '{"code": "x", "message": "x", "exit_code": 0}'},
     }.items():
         github.upload(run.id, "dokimi-pr-check", upload)
