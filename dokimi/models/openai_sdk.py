@@ -1,8 +1,8 @@
 """The OpenAI SDK, set up for each provider that speaks its APIs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
@@ -11,7 +11,7 @@ import openai
 from dokimi.models.adapter import Json, counted
 from dokimi.models.failures import Failure, refusal, sign_in_failure, unreadable
 from dokimi.models.http import Connections, address, limits, lost
-from dokimi.models.identity import EntraToken, github_token
+from dokimi.models.identity import github_token
 from dokimi.records.chat import Usage
 
 _T = TypeVar("_T")
@@ -75,7 +75,7 @@ class Endpoint:
         if provider == "openai":
             self._client = _openai(env)
             return
-        url, key = _THIRD_PARTIES[provider](env)
+        url, key = import_module(f"dokimi.models.hosts.{provider}").access(env)
         self._client = openai.OpenAI(
             base_url=url, api_key=key or "none", max_retries=0, http_client=Connections()
         )
@@ -123,31 +123,3 @@ def _openai(env: Mapping[str, str]) -> openai.OpenAI:
         max_retries=0,
         http_client=Connections(),
     )
-
-
-_Access = tuple[str, str | Callable[[], str] | None]
-
-
-def _gateway(env: Mapping[str, str]) -> _Access:
-    return address(env["DOKIMI_GATEWAY_URL"], "DOKIMI_GATEWAY_URL"), env.get("DOKIMI_GATEWAY_KEY")
-
-
-def _openrouter(env: Mapping[str, str]) -> _Access:
-    url = env.get("OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1")
-    return address(url, "OPENROUTER_BASE_URL"), env["OPENROUTER_API_KEY"]
-
-
-def _ollama(env: Mapping[str, str]) -> _Access:
-    host = env.get("OLLAMA_HOST", "127.0.0.1")
-    url = address(host if "://" in host else f"http://{host}", "OLLAMA_HOST").removesuffix("/v1")
-    return f"{url}/v1" if "://" in host or urlsplit(url).port else f"{url}:11434/v1", None
-
-
-def _azure(env: Mapping[str, str]) -> _Access:
-    root = address(env["AZURE_OPENAI_ENDPOINT"], "AZURE_OPENAI_ENDPOINT").removesuffix("/openai/v1")
-    return f"{root}/openai/v1", env.get("AZURE_OPENAI_API_KEY") or env.get(
-        "AZURE_OPENAI_AD_TOKEN"
-    ) or EntraToken(env)
-
-
-_THIRD_PARTIES = {"gateway": _gateway, "openrouter": _openrouter, "ollama": _ollama, "azure": _azure}

@@ -1,6 +1,9 @@
 """Which files are suites, which reader each goes to, and what holds for the tasks of all."""
 
 import posixpath
+from functools import cache
+from importlib import import_module
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -9,39 +12,32 @@ from dokimi.errors import InputError
 from dokimi.records.subjects import Subject
 from dokimi.records.tasks import Suite, Task
 from dokimi.repository.tree import Tree, join, lineage
-from dokimi.suites import (
-    dotnet,
-    evals_json,
-    harbor,
-    plugin_evals,
-    promptfoo,
-    repo_manifest,
-    skill_up,
-    suite_v1,
-    triggers,
-    vally,
-    waza,
-)
+from dokimi.suites import suite_v1
 from dokimi.suites.draft import as_query, beside
 from dokimi.suites.ids import with_ids
 from dokimi.suites.names import DATA_SUFFIXES, is_aside, is_by_product, is_suite_path
 from dokimi.suites.reading import Reader, Reading, open_document
 
 _CASE_FILES = ("task.toml", "case.yaml", "prompt.md")
-READERS: dict[str, Reader] = {
-    "harbor": harbor,
-    "claude-plugin": plugin_evals,
-    "suite.v1": suite_v1,
-    "repo_manifest.v1": repo_manifest,
-    "vally": vally,
-    "dotnet": dotnet,
-    "waza": waza,
-    "skill-up": skill_up,
-    "promptfoo": promptfoo,
-    "triggers": triggers,
-    "evals.json": evals_json,
+READERS = {
+    "harbor": "harbor",
+    "claude-plugin": "plugin_evals",
+    "suite.v1": "suite_v1",
+    "repo_manifest.v1": "repo_manifest",
+    "vally": "vally",
+    "dotnet": "dotnet",
+    "waza": "waza",
+    "skill-up": "skill_up",
+    "promptfoo": "promptfoo",
+    "triggers": "triggers",
+    "evals.json": "evals_json",
 }
-"""The first reader that claims a file reads it."""
+"""Each format, and its module in this package. The first that claims a file reads it."""
+
+
+@cache
+def _reader(name: str) -> Reader:
+    return cast(Reader, import_module(f"dokimi.suites.{READERS[name]}"))
 
 
 def read_suite(tree: Tree, subject: Subject) -> Suite:
@@ -57,7 +53,7 @@ def read_suite(tree: Tree, subject: Subject) -> Suite:
             name, root = found
             reading.parts.add(path)
             formats[name] = None
-            tasks += (own := READERS[name].read(root, reading))
+            tasks += (own := _reader(name).read(root, reading))
             if not own:
                 reading.note("warning", "empty_suite", f"{path} holds no task.", path)
             for repeated in root.origin.duplicates[:1]:
@@ -122,8 +118,8 @@ def _identify(reading: Reading, path: str, named: bool) -> tuple[str, Node] | No
         return "repo_manifest.v1", root
     if root["results"] or any("trigger_rate" in item for item in root.items()[:1]):
         return None
-    for name, reader in READERS.items():
-        if reader.claims(root, named):
+    for name in READERS:
+        if _reader(name).claims(root, named):
             return name, root
     if named:
         message = f"{path} is in no suite format that dokimi knows, so nothing in it is run."
