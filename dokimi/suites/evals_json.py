@@ -31,7 +31,7 @@ _SPELT_OUT = {
     re.compile(r"is valid JSON()"): ("is-json", False),
 }
 _ALTERNATIVES = re.compile(f"contains {_QUOTED}(?: or contains {_QUOTED})+")
-_FOREIGN = ("assert", "graders", "validators", "verifier")
+_FOREIGN = ("assert", "graders", "validators", "verifier", "trajectory", "budget", "judge")
 _PHRASES = {"must_include": False, "must_not_include": True}
 
 
@@ -62,6 +62,8 @@ def read(root: Node, reading: Reading) -> list[Task]:
         draft.skills = case["skills"].texts()
         _criteria(draft, case)
         draft.refuse(case.first("turns", "follow_ups"), "it has several turns")
+        draft.refuse(any("returns" in tool for tool in case["tools"].items()), "it has mock tools")
+        draft.refuse(case["workspace"]["files"], "its `workspace` is not read")
         _files(draft, case["files"], roots)
         draft.limit(case.first("timeout", "timeout_seconds"), case["max_turns"])
         draft.trigger = case["should_trigger"].flag()

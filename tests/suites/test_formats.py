@@ -47,6 +47,21 @@ def test_evals_json_top_levels(repo, top):
     assert (task.prompt, brief(task)) == ("Ship it.", [("llm-rubric", "Ships")])
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("trajectory", {"forbidden": ["refund"]}),
+        ("budget", {"max_tokens": 10}),
+        ("judge", {"rubric": ["Is polite"]}),
+        ("tools", [{"name": "refund", "returns": "ok"}]),
+        ("workspace", {"files": {"order.txt": "1234"}}),
+    ],
+)
+def test_a_skill_lens_case_is_not_run_in_part(repo, key, value):
+    (task,) = read(repo, {"evals.json": json.dumps({"cases": [CASE | {key: value}]})}).tasks
+    assert key in task.not_run
+
+
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"skill_name": "deploy", "evals": []}'])
 def test_an_empty_evals_json(repo, text):
     suite = read(repo, {"evals.json": text})
