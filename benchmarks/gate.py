@@ -86,6 +86,7 @@ def targets(runs: int) -> Rows:
             row.append(f"{same.cells} ± {pstdev(map(sum, same.batches)) / sqrt(runs):.2f}")
         yield row
         yield [f"{name}: target", *map(str, TARGETS[kept])]
+    yield ["Cheapest fixed design", *(str(2 * n * fixed_reps(runs, f, n)) for f, n in SUITES.values())]
 
 
 def halved(runs: int) -> Rows:
@@ -150,7 +151,6 @@ def smoke(runs: int) -> Rows:
         "Task at 0.3 fails",
         *(measure(runs, *s, sim.maim, 0.2, False).rate("fail") for s in SUITES.values()),
     ]
-    yield ["Cheapest fixed design: cells", *(str(2 * n * fixed_reps(runs, f, n)) for f, n in SUITES.values())]
 
 
 def stored(runs: int) -> Rows:

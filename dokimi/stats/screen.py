@@ -66,6 +66,8 @@ class Screen:
         self._max_reps = rule.max_reps
         self._thrift = 2 if any(stored) else 1
         """A run on stored scores costs about half as much, and so should its screen."""
+        self._coarse_odds = max(0.6, min(1.4, len(stored) / 10) / max(1, rule.min_reps))
+        """Worth a chase. False alarms grow with the suite, and more repetitions ask for a closer look."""
         self._grain = Grain()
         self._suspects: dict[int, float] | None = None
         for scores in stored:
@@ -104,8 +106,8 @@ class Screen:
         trials = self._trials(case)
         (total, cells), now = case.known(), case.candidate
         odds = log_odds(trials * total, trials * cells, trials * now.total, trials * now.count)
-        # False alarms grow with the suite, and one graded cell says more than one of 0 or 1.
-        worth_it = 4.5 * self._thrift if trials > _COARSE else min(1.4, max(0.6, len(self.cases) / 10))
+        # One graded cell says more than one of 0 or 1.
+        worth_it = 4.5 * self._thrift if trials > _COARSE else self._coarse_odds
         return odds if odds >= log(worth_it) else None
 
     def _trials(self, case: Case) -> int:

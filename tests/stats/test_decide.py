@@ -92,6 +92,14 @@ def test_a_task_that_breaks_after_one_good_cell_is_caught_on_the_second_look():
     assert (decision.outcome, decision.rounds, decision.collapsed) == ("fail", 1, [7])
 
 
+def test_more_repetitions_ask_for_a_closer_look():
+    def cells_to_clear(reps):
+        _, sheet = run(30, lambda draw: float(draw != (7, "candidate", 1)), Rule(0.2, min_reps=reps))
+        return sum(draw[:2] == (7, "candidate") for draw in sheet.live)
+
+    assert cells_to_clear(3) > max(3, cells_to_clear(1))
+
+
 def test_one_unlucky_cell_is_cleared():
     decision, sheet = run(30, one_task(7, lambda draw: float(draw != (7, "candidate", 1))))
     assert (decision.outcome, decision.suspects) == ("pass", [])
