@@ -34,8 +34,9 @@ class Agent:
         settings = self.settings
         tools = harnesses.HARNESSES[settings.harness].workspace
         image = self._sandbox.image_digest(task.environment) if self._sandbox and tools else None
+        checkout = task.checkout and task.checkout.identity
         return digest(
-            (task.id, task.prompt, task.files, task.checkout, task.environment, task.timeout, task.max_turns),
+            (task.id, task.prompt, task.files, checkout, task.environment, task.timeout, task.max_turns),
             (arm_key, route_to, model.id, settings.cell_max_usd),
             (settings.harness, self.version, settings.command, tools and settings.sandbox, image),
         )

@@ -109,3 +109,16 @@ def test_a_baseline_of_guidance_outlives_commits_that_leave_the_workspace_alone(
     calls = len(model.calls)
     cli("revalidate").expect(0)
     assert len(model.calls) == calls
+
+
+def test_stored_cells_outlive_a_commit_that_leaves_the_workspace_alone(example, repo, cli, model, bubblewrap):
+    example("repo")
+    repo.commit(extended(repo, "AGENTS.md", "Be brief.\n"))
+    model.script = flag_writer
+    cli("pr-check", "--max-reps", "1")
+    calls = len(model.calls)
+    repo.git("checkout", "-q", "main")
+    repo.commit(extended(repo, CONFIG_PATH, "# A comment.\n"))
+    repo.git("rebase", "-q", "main", "change")
+    assert cli("pr-check", "--max-reps", "1").subjects["repo"]["cells"]
+    assert len(model.calls) == calls > 0
