@@ -28,12 +28,12 @@ def _hand_over(session: nox.Session, verb: str) -> bool:
 
 def _proceed(session: nox.Session, command: str) -> None:
     _started.add(command)
+    os.chdir(session.invoked_from)
     chain = next((each for each in _handed_over if each.next_verb == command), None)
     if chain:
         _handed_over.remove(chain)
     else:
         chain = Chain(command, session.posargs)
-    os.chdir(session.invoked_from)
     while verb := chain.next_verb:
         if _hand_over(session, verb):
             _handed_over.append(chain)

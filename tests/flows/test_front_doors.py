@@ -137,3 +137,10 @@ def test_installed_copy_gives_a_verdict_with_no_config(repo, cli, model, tmp_pat
         done = subprocess.run(argv, cwd=repo.path, env=env, capture_output=True, text=True)
         assert done.returncode == 1 and "Falcon" in done.stdout, done.stdout + done.stderr
     assert not (repo.path / CONFIG_PATH).exists()
+
+
+@pytest.mark.parametrize("door", ["nox", "invoke"])
+def test_a_flow_makes_its_folder_where_it_was_called_and_not_beside_the_noxfile(repo, cli, door):
+    repo.commit(skill())
+    ran = cli("pr-check", "--out-dir", "beside-the-caller", door=door).expect(0, "unaffected")
+    assert (ran.out / ".gitignore").exists() and not (ROOT / "beside-the-caller").exists()
