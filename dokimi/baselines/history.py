@@ -3,14 +3,27 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from math import sqrt
+from statistics import fmean
 
 from dokimi.baselines.shelf import Shelf, history_path, points_of
 from dokimi.records.history import Decline, History, Point
 
+_PRIOR_SPREAD = 0.05
+"""Keeps a few equal scores from reading as no noise at all."""
 _LEAST_DROP = 0.1
 _WINDOWS = (3, 5, 9, 17, 33, 65, 129)
 _Z = 2.8
 """Standard errors. With all the windows, under 1 steady subject in 100 is flagged."""
+
+
+def noise_of(tasks: Sequence[Sequence[float]]) -> float:
+    """The standard error of the mean of the tasks' mean scores. Each task has at least one score."""
+    variances = []
+    for scores in tasks:
+        mean = fmean(scores)
+        squares = sum((score - mean) ** 2 for score in scores) + _PRIOR_SPREAD
+        variances.append(squares / max(1, len(scores) - 1) / len(scores))
+    return sqrt(sum(variances)) / len(tasks)
 
 
 def load_histories(shelf: Shelf, wanted: Callable[[str], bool] = lambda subject: True) -> list[History]:

@@ -3,10 +3,10 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from math import sqrt
 from statistics import fmean
 
 from dokimi import stats
+from dokimi.baselines.history import noise_of
 from dokimi.gate.sheets import MAX_STORED
 from dokimi.planning.setups import setup_of
 from dokimi.planning.suites import task_hash
@@ -19,8 +19,6 @@ from dokimi.records.verdict import Advice, Interval
 
 _SAMPLES = 400
 """About 25 KB. Only a suite too large for one cell of each arm a task goes over."""
-_PRIOR_SPREAD = 0.05
-"""Keeps a few equal scores from reading as no noise at all."""
 
 
 def record_of(
@@ -96,10 +94,6 @@ def _point(
     tasks = [task for task in now.tasks if task.candidate]
     rows = [scores(task.candidate) for task in tasks]
     means = [fmean(row) for row in rows]
-    spreads = (
-        (sum((score - mean) ** 2 for score in row) + _PRIOR_SPREAD) / max(1, len(row) - 1) / len(row)
-        for row, mean in zip(rows, means, strict=True)
-    )
     lift = stats.difference([scores(task.none) for task in tasks], rows)
     changed: list[Cause] = []
     step = None
@@ -126,6 +120,6 @@ def _point(
         lift=lift and Interval(round(lift.estimate, 4), round(lift.low, 4), round(lift.high, 4)),
         changed=changed,
         step=step,
-        noise=round(sqrt(sum(spreads)) / len(tasks), 4),
+        noise=round(noise_of(rows), 4),
         advice=advice,
     )

@@ -1,13 +1,12 @@
 """A branch's uploaded runs, as the history of each subject that they measured."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
 
-from dokimi.baselines.history import decline_of
+from dokimi.baselines.history import decline_of, noise_of
 from dokimi.records.base import digest
 from dokimi.records.history import Cause, History, Point
 from dokimi.records.server import Upload
@@ -16,8 +15,6 @@ from dokimi.server.database import Connection
 Causes = dict[Cause, str]
 """What a score depends on, each as a hash or a version."""
 _NEWEST = 200
-_PRIOR_SPREAD = 0.05
-"""As in a baseline's history, a few equal scores must not read as no noise at all."""
 _points, _causes = msgspec.json.Decoder(Point), msgspec.json.Decoder(Causes)
 
 
@@ -52,18 +49,10 @@ def points_of(upload: Upload) -> Iterator[tuple[str, Point, Causes]]:
                     tally.cells,
                     tally.usd,
                 )
-                point = replace(point, lift=each.lift, advice=each.advice, noise=_noise(list(tasks.values())))
+                point = replace(
+                    point, lift=each.lift, advice=each.advice, noise=noise_of(list(tasks.values()))
+                )
                 yield ruled.id, point, causes | {"suite": digest(subject.suite_hash, sorted(tasks))}
-
-
-def _noise(tasks: list[list[float]]) -> float:
-    spread = sum(
-        (sum((x - sum(each) / len(each)) ** 2 for x in each) + _PRIOR_SPREAD)
-        / max(len(each) - 1, 1)
-        / len(each)
-        for each in tasks
-    )
-    return math.sqrt(spread) / len(tasks)
 
 
 def last_project(db: Connection) -> str | None:
