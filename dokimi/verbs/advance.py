@@ -1,7 +1,7 @@
 """Moves the baselines that a run has earned, and writes advance.json."""
 
 from dokimi import places
-from dokimi.baselines.advancing import Advancer
+from dokimi.advancing.advancer import Advancer
 from dokimi.baselines.branch import Branch
 from dokimi.baselines.ledger import Ledger
 from dokimi.baselines.shelf import branch_of

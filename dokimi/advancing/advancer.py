@@ -5,9 +5,9 @@ from collections import defaultdict
 from contextlib import suppress
 
 import msgspec
+from dokimi.advancing.recording import points_of_record, record_of, score_of
 from msgspec.structs import replace
 
-from dokimi.baselines.recording import points_of_record, record_of, score_of
 from dokimi.baselines.shelf import INDEX, Shelf, archive_path, history_path, record_path
 from dokimi.errors import InputError
 from dokimi.records.baseline import BaselineRecord, IndexEntry, Move
