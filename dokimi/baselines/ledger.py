@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from dokimi.disk import write_whole
 from dokimi.records.base import digest
 from dokimi.records.earlier import Run
 from dokimi.records.ledger import Spend
@@ -76,9 +77,7 @@ class Ledger:
             )
 
     def keep(self, run: Run) -> None:
-        partial = self.folder / f".{run.result.run_id}"
-        partial.write_bytes(msgspec.json.encode(run))
-        partial.replace(self.folder / f"{run.result.run_id}.json")
+        write_whole(self.folder / f"{run.result.run_id}.json", msgspec.json.encode(run))
 
     def run(self, entry: Spend) -> Run | None:
         with suppress(OSError, ValueError, RecursionError):

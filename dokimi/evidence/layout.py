@@ -5,6 +5,8 @@ import shutil
 import stat
 from pathlib import Path
 
+from dokimi.disk import write_whole
+
 CELLS = "cells"
 BUNDLES = "bundles"
 REPORT = "report"
@@ -50,9 +52,7 @@ def load(path: Path | str, limit: int) -> bytes:
 
 def store(path: Path, data: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)
+    write_whole(path, data)
 
 
 def unseal(out: Path) -> None:

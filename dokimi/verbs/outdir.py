@@ -1,6 +1,5 @@
 """The files that verbs hand to each other. Each carries the hash of its plan, so a stale one is refused."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from dokimi.disk import write_whole
 from dokimi.errors import InputError, InvalidError
 from dokimi.experiments import is_experiment_plan
 from dokimi.places import make_out_dir
@@ -79,12 +79,7 @@ class OutDir:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def put(self, key: str, data: bytes) -> None:
-        partial = self.path / f".{FILES[key]}.{os.getpid()}"
-        try:
-            partial.write_bytes(data)
-            partial.replace(self / key)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(self / key, data)
 
     def write(self, document: Document) -> None:
         self.put(_DOCUMENTS[type(document)][0], msgspec.json.encode(document) + b"\n")
