@@ -1,13 +1,12 @@
 """Which baselines a run moves, and the files that say so."""
 
-import time
 from collections import defaultdict
 from contextlib import suppress
 
 import msgspec
-from dokimi.advancing.recording import points_of_record, record_of, score_of
 from msgspec.structs import replace
 
+from dokimi.advancing.recording import points_of_record, record_of, score_of
 from dokimi.baselines.shelf import INDEX, Shelf, archive_path, history_path, record_path
 from dokimi.errors import InputError
 from dokimi.records.baseline import BaselineRecord, IndexEntry, Move
@@ -16,6 +15,7 @@ from dokimi.records.history import Held
 from dokimi.records.plan import Plan, Standing, SubjectPlan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Ruling, SubjectVerdict
+from dokimi.reports.text import day
 from dokimi.repository.git import Git
 
 _ADVANCES = {"record": "pass", "revalidate": "advised"}
@@ -122,8 +122,7 @@ class Advancer:
 
 
 def _entry(record: BaselineRecord) -> IndexEntry:
-    date = time.strftime("%Y-%m-%d", time.gmtime(record.at))
-    return IndexEntry(record.run_id, record.skill_sha, score_of(record.measured[0]), date)
+    return IndexEntry(record.run_id, record.skill_sha, score_of(record.measured[0]), day(record.at))
 
 
 def _listed_anew(shelf: Shelf) -> dict[str, IndexEntry]:

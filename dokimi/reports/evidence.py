@@ -1,6 +1,5 @@
 """What one measurement shows, in words."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +20,7 @@ from dokimi.reports.document import (
     bullets,
     names,
 )
-from dokimi.reports.text import brief, count, percent, points, signed, usd
+from dokimi.reports.text import brief, count, day, percent, points, signed, usd
 
 ARMS: tuple[ArmName, ...] = ("none", "approved", "candidate")
 TITLES: dict[BlockKind, str] = {
@@ -140,7 +139,7 @@ def _figures(m: Measurement, settings: Settings | None) -> Iterator[Text]:
             continue
         rest = f" (interval {bounds(interval)})"
         if arm == "approved" and m.stored_at:
-            rest += f" against approved as measured on {time.strftime('%Y-%m-%d', time.gmtime(m.stored_at))}"
+            rest += f" against approved as measured on {day(m.stored_at)}"
         # The arms' means may cover different tasks, and are left out where they would not add up.
         other = _mean(m, arm)
         known = candidate is not None and other is not None and m.block not in ROUTING

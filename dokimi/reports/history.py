@@ -1,12 +1,11 @@
 """What `history` prints."""
 
-import time
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from dokimi.records.history import History, Point
 from dokimi.reports.document import Block, Code, Document, Heading, Sentence, Strong, Table, Text, bullets
-from dokimi.reports.text import brief, count, percent, signed, usd
+from dokimi.reports.text import brief, count, day, percent, signed, usd
 
 _FEW = 3
 _TREND = 4
@@ -41,7 +40,7 @@ def _line(history: History) -> tuple[Text, ...]:
         "*" * (it.model != before.model) + percent(it.score)
         for before, it in pairwise([points[0], *points][-_TREND - 1 :])
     ]
-    return Code(history.subject), " ".join(scores), _lift(last), usd(last.cell_usd), _date(last.at)
+    return Code(history.subject), " ".join(scores), _lift(last), usd(last.cell_usd), day(last.at)
 
 
 def _in_full(history: History, run_ids: bool) -> Iterator[Block]:
@@ -49,7 +48,7 @@ def _in_full(history: History, run_ids: bool) -> Iterator[Block]:
     yield Heading((Code(history.subject), f": {count(len({it.run_id for it in points}), 'record')}"))
     rows = [
         (
-            it.run_id if run_ids else _date(it.at),
+            it.run_id if run_ids else day(it.at),
             it.commit[:8],
             percent(it.score),
             _lift(it),
@@ -62,10 +61,6 @@ def _in_full(history: History, run_ids: bool) -> Iterator[Block]:
         header = ("Run" if run_ids else "Date", "Commit", "Score", "Lift", "Cost a task", "What changed")
         yield Table(header, rows, "llrrrl")
     yield from bullets(list(_warnings(history)))
-
-
-def _date(at: int) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(at))
 
 
 def _lift(point: Point) -> str:
@@ -83,7 +78,7 @@ def _warnings(history: History) -> Iterator[tuple[str | Strong, ...]]:
     if decline := history.decline:
         fall = f"{count(round(100 * decline.drop), 'point')} over {count(decline.merges, 'merge')}"
         start = next(it for it in history.points if it.run_id == decline.since)
-        since = f"commit {start.commit[:8]} ({_date(start.at)})"
+        since = f"commit {start.commit[:8]} ({day(start.at)})"
         yield (Strong("Slow decline", "bad"), f": {fall} that each passed, since {since}.")
     if held := history.held:
         where = f": commit {held.commit[:8]} is not the baseline ({held.verdict}). {brief(held.reason)}"

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from typing import TextIO
 
 from dokimi.redaction import scrub
@@ -82,3 +83,12 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return count(max(1, round(seconds)), "second")
     return count(round(seconds / 60), "minute") if seconds < 5400 else count(round(seconds / 3600), "hour")
+
+
+def day(at: int) -> str:
+    """The date in UTC of a time in seconds since 1970."""
+    return time.strftime("%Y-%m-%d", time.gmtime(at))
+
+
+def minute(at: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))

@@ -1,14 +1,12 @@
 """Shows what the cell store holds, and prunes it."""
 
-import time
-
 import msgspec
 
 from dokimi import places
 from dokimi.records.ledger import CacheListing
 from dokimi.records.output import CliOutput, completed
 from dokimi.reports.document import Block, Code, Document, Heading, Sentence, Table
-from dokimi.reports.text import count
+from dokimi.reports.text import count, day
 from dokimi.scheduler.upkeep import survey_store
 from dokimi.verbs.context import Context
 
@@ -42,7 +40,7 @@ def _document(listing: CacheListing, pruned: bool) -> Document:
             it.model,
             f"{it.cells:,}",
             _size(it.bytes),
-            time.strftime("%F", time.gmtime(it.newest)),
+            day(it.newest),
         )
         for it in listing.kept[:_ROWS]
     ]

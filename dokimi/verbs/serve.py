@@ -10,7 +10,7 @@ from pathlib import Path
 from dokimi.errors import InputError
 from dokimi.options import Options
 from dokimi.records.output import CliOutput, completed
-from dokimi.reports.text import count, log
+from dokimi.reports.text import count, day, log
 from dokimi.server import addresses, retention, tokens
 from dokimi.server.database import Database
 from dokimi.verbs.context import Context
@@ -33,7 +33,7 @@ def main(context: Context) -> CliOutput:
         listed = tokens.listed(database)
         artifacts |= {f"token:{token.name}": token.scope for token in listed}
         for token in listed:
-            context.say(f"{token.scope:<7}{time.strftime('%Y-%m-%d', time.gmtime(token.made))}  {token.name}")
+            context.say(f"{token.scope:<7}{day(token.made)}  {token.name}")
         if not listed:
             log(f"{database.path} has no tokens.")
     if options.revoke_token is None and options.new_token is None and not options.list_tokens:

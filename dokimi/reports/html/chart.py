@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from dokimi.records.history import History, Point
 from dokimi.records.verdict import Interval
-from dokimi.reports.html.page import day
-from dokimi.reports.text import percent, signed
+from dokimi.reports.text import day, percent, signed
 
 _COLOURS = 5
 _INSET = 2

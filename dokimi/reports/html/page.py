@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from dokimi.reports.html.blocks import render_document
-from dokimi.reports.text import count, percent, signed, usd, visible
+from dokimi.reports.text import count, day, minute, percent, signed, usd, visible
 from dokimi.reports.view import label, tone
 
 _HERE = Path(__file__).parent
@@ -52,14 +51,6 @@ def render_page(
 def render_part(template: str, **context: object) -> str:
     """Renders a file of templates/ that is no page, such as a badge."""
     return _environment().get_template(template).render(context)
-
-
-def day(at: int) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(at))
-
-
-def minute(at: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))
 
 
 def embed(data: object) -> Markup:

@@ -10,8 +10,8 @@ from dokimi.records.verdict import Interval
 from dokimi.reports import evidence, summary
 from dokimi.reports.document import Document, Sentence
 from dokimi.reports.html import grids, transcripts
-from dokimi.reports.html.page import Frame, embed, minute, render_page
-from dokimi.reports.text import count, duration, signed, usd, visible
+from dokimi.reports.html.page import Frame, embed, render_page
+from dokimi.reports.text import count, duration, minute, signed, usd, visible
 from dokimi.reports.view import Report, is_quiet, label, tone
 
 _OPEN = 5
