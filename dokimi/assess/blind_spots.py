@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from dokimi import graders
 from dokimi.assess.records import Check
-from dokimi.gate.reasons import some
 from dokimi.planning.suites import quality
 from dokimi.records.base import Finding
 from dokimi.records.files import Files, Read
 from dokimi.records.subjects import Subject
 from dokimi.records.tasks import Suite, Task
-from dokimi.reports.text import count, usd
+from dokimi.reports.text import count, some, usd
 from dokimi.repository.neighbours import terms_of
 
 ADVICE = {

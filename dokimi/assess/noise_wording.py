@@ -8,7 +8,7 @@ from dokimi.assess.records import Noise, SuiteNoise
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 from dokimi.reports.document import Block, Code, Heading, Sentence, Strong, Table, Text, bullets, names
-from dokimi.reports.text import brief, count, percent, usd
+from dokimi.reports.text import brief, count, gap, percent, usd
 
 _ROWS = 15
 
@@ -44,7 +44,7 @@ def headline(suite: SuiteNoise) -> str:
     if not suite.swing:
         return f"{scored} Every task gave the same score each time."
     return (
-        f"{scored} Two single runs of the suite can differ by {count(round(100 * suite.swing), 'point')}"
+        f"{scored} Two single runs of the suite can differ by {gap(suite.swing)}"
         f" through noise alone. Flaky: {sum(task.flaky for task in suite.tasks)} of"
         f" {count(len(suite.tasks), 'task')}."
     )
@@ -81,7 +81,7 @@ def _outlooks(suite: SuiteNoise) -> Iterator[Block]:
     rows: list[Sequence[Text]] = [
         (
             each.depth,
-            count(round(100 * each.margin), "point"),
+            gap(each.margin),
             f"{each.cells:,}",
             usd(each.usd),
             *map(percent, (each.passes, each.undecided, each.fails)),

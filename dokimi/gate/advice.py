@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dokimi.records.plan import Plan, Verdict
 from dokimi.records.result import Result
 from dokimi.records.verdict import Next, SubjectVerdict
+from dokimi.reports.text import gap
 
 
 def _command(plan: Plan, *added: str, without: Sequence[str] = ()) -> list[str]:
@@ -46,7 +47,7 @@ def next_steps(
     if verdict == "inconclusive" and skipped and not plan.settings.allow_unsupported:
         return [Next(_command(plan, "--allow-unsupported"), "Get a verdict from the tasks that can be run.")]
     if verdict == "pass" and plan.settings.depth == "smoke":
-        points = round(100 * plan.policy.max_regression.full)
-        why = f"Rule out a drop of {points} points too, on all tasks; finished cells are free."
+        margin = gap(plan.policy.max_regression.full)
+        why = f"Rule out a drop of {margin} too, on all tasks; finished cells are free."
         return [Next(_command(plan, "--plan", "full", without=["--max-reps"]), why)]
     return []

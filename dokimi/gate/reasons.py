@@ -1,7 +1,5 @@
 """The verdict on one measurement, and the sentence that explains it."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from dokimi.gate.revalidation import advice_sentence
@@ -11,19 +9,10 @@ from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Block, Plan, Settled, SubjectPlan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Interval, Measurement
-from dokimi.reports.text import count, usd
+from dokimi.reports.text import count, gap, some, usd
 
 _WHAT = {"recall": "trigger recall", "false_triggers": "the rate of rightly not triggering"}
 _AGAINST = {"approved": "the approved version", "none": "no skill"}
-
-
-def some(names: Sequence[str], most: int = 4) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
-def _points(share: float) -> str:
-    return count(round(abs(share) * 100), "point")
 
 
 def _interval(measured: Measurement) -> Interval | None:
@@ -79,7 +68,7 @@ def _why_fail(measured: Measurement) -> str:
         )
     else:
         what = _WHAT.get(measured.block, "the score")
-        by = f" {_points(interval.estimate)}" if interval else ""
+        by = f" {gap(interval.estimate)}" if interval else ""
         why = f"{what.capitalize()} is{by} lower than with {against}"
         if worse := [
             row.task for row in collapsed or measured.tasks if row.flag in ("collapsed", "worse", "suspect")
@@ -99,7 +88,7 @@ def _why_open(plan: Plan, result: Result, subject: SubjectPlan, measured: Measur
     interval = _interval(measured)
     so_far = "no drop is ruled out yet"
     if interval and -1 < interval.low < 0:
-        so_far = f"only a drop of over {_points(interval.low)} is ruled out so far"
+        so_far = f"only a drop of over {gap(interval.low)} is ruled out so far"
     finish = f"about {count(measured.finish_cells, 'more cell')} ({usd(measured.finish_usd)})"
     return f"{limit} first: {so_far}, and a verdict would take {finish}."
 
@@ -114,10 +103,10 @@ def _why_blind(plan: Plan, measured: Measurement) -> str:
 
 def _why_pass(plan: Plan, measured: Measurement) -> str:
     interval = _interval(measured)
-    margin = _points(plan.settings.margin)
+    margin = gap(plan.settings.margin)
     if measured.reference == "none":
         if measured.gain and interval:
-            return f"It helps: the score is {_points(interval.estimate)} higher than with no skill."
+            return f"It helps: the score is {gap(interval.estimate)} higher than with no skill."
         return f"Harm of {margin} or more against no skill is ruled out, but no lift was found."
     if measured.block in _WHAT:
         return f"A drop of {margin} or more in routing is ruled out."

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dokimi.errors import Exit, worst
 from dokimi.gate.advice import next_steps
 from dokimi.gate.compare import Place, cells_by_place
-from dokimi.gate.reasons import rule_on, some
+from dokimi.gate.reasons import rule_on
 from dokimi.gate.revalidation import LABELS
 from dokimi.records.cells import Cell
 from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Plan, Settled, SubjectPlan, Verdict
 from dokimi.records.result import Result
 from dokimi.records.verdict import Measurement, Ruling, SubjectVerdict
-from dokimi.reports.text import count, usd
+from dokimi.reports.text import count, some, usd
 
 EXITS: dict[Verdict, Exit] = {
     "input_error": Exit.INPUT,

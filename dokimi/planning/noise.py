@@ -6,13 +6,13 @@ from math import ceil
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
-from dokimi.gate.reasons import some
 from dokimi.planning.planner import Planner, outline
 from dokimi.planning.settings import base_settings
 from dokimi.planning.suites import quality
 from dokimi.records.plan import Plan, SubjectPlan
 from dokimi.records.subjects import Subject
 from dokimi.records.tasks import Task
+from dokimi.reports.text import some
 
 _CELLS_AN_ARM = 20
 _LEAST_REPS = 3

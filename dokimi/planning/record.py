@@ -5,7 +5,6 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
-from dokimi.gate.reasons import some
 from dokimi.planning.planner import Planner, outline
 from dokimi.planning.promotion import promoted, runs_of
 from dokimi.planning.setups import recorded_cells
@@ -15,7 +14,7 @@ from dokimi.records.base import ArmName, digest
 from dokimi.records.baseline import BaselineRecord
 from dokimi.records.plan import Plan, Settled, Standing, SubjectPlan
 from dokimi.records.subjects import Arm, Subject
-from dokimi.reports.text import count
+from dokimi.reports.text import count, some
 from dokimi.repository import revisions
 from dokimi.repository.survey import Snapshot
 

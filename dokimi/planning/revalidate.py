@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
-from dokimi.gate.reasons import some
 from dokimi.planning.planner import Planner, outline
 from dokimi.planning.setups import changes_since
 from dokimi.planning.suites import quality, suite_hash, task_hash
@@ -18,7 +17,7 @@ from dokimi.records.history import Cause
 from dokimi.records.plan import Block, Earlier, Plan, Standing, SubjectPlan
 from dokimi.records.subjects import Arm, Subject
 from dokimi.records.tasks import Task
-from dokimi.reports.text import count, usd
+from dokimi.reports.text import count, some, usd
 
 _RENEW_AFTER = 21 * 24 * 3600
 """Nine nights before a record's cells expire."""

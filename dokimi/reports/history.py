@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from dokimi.records.history import History, Point
 from dokimi.reports.document import Block, Code, Document, Heading, Sentence, Strong, Table, Text, bullets
-from dokimi.reports.text import brief, count, day, percent, signed, usd
+from dokimi.reports.text import brief, count, day, gap, percent, signed, usd
 
 _FEW = 3
 _TREND = 4
@@ -76,7 +76,7 @@ def _what(point: Point, named: bool) -> Text:
 
 def _warnings(history: History) -> Iterator[tuple[str | Strong, ...]]:
     if decline := history.decline:
-        fall = f"{count(round(100 * decline.drop), 'point')} over {count(decline.merges, 'merge')}"
+        fall = f"{gap(decline.drop)} over {count(decline.merges, 'merge')}"
         start = next(it for it in history.points if it.run_id == decline.since)
         since = f"commit {start.commit[:8]} ({day(start.at)})"
         yield (Strong("Slow decline", "bad"), f": {fall} that each passed, since {since}.")

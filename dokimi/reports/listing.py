@@ -20,7 +20,7 @@ from dokimi.reports.document import (
     names,
 )
 from dokimi.reports.evidence import ROUTING, TITLES
-from dokimi.reports.text import brief, count, duration, usd
+from dokimi.reports.text import brief, count, duration, gap, usd
 from dokimi.reports.view import label
 
 _SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
@@ -60,7 +60,7 @@ def plan_document(plan: Plan) -> Document:
         settings = plan.settings
         judge = (", judged by ", Code(settings.judge.id)) if settings.judge else ()
         harness = (", in the ", Code(settings.harness), " harness.")
-        depth = f" The {settings.depth} plan rules out a drop of {round(settings.margin * 100)} points."
+        depth = f" The {settings.depth} plan rules out a drop of {gap(settings.margin)}."
         blocks.append(Sentence(("On ", *names([m.id for m in settings.models]), *judge, *harness, depth)))
         blocks.append(Sentence(" ".join([forecast(plan), *caps(plan, 0)])))
     blocks += bullets(

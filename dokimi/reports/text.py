@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from collections.abc import Sequence
 from typing import TextIO
 
 from dokimi.redaction import scrub
@@ -64,6 +65,12 @@ def count(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun}"
 
 
+def some(names: Sequence[str], most: int = 4) -> str:
+    """`a, b and 3 more`."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def signed(x: float) -> str:
     """A difference of scores in whole points: `+12`, `-44`, `0`."""
     return f"{round(x * 100):+d}" if round(x * 100) else "0"
@@ -72,6 +79,11 @@ def signed(x: float) -> str:
 def points(x: float) -> str:
     """`+12 points`, `-1 point`, `0 points`."""
     return f"{signed(x)} point{'' if abs(round(x * 100)) == 1 else 's'}"
+
+
+def gap(x: float) -> str:
+    """The size of a difference, with no sign: `12 points`."""
+    return count(round(abs(x) * 100), "point")
 
 
 def percent(score: float) -> str:

@@ -9,7 +9,7 @@ from dokimi.records.base import ArmName
 from dokimi.records.cells import BlockKind, Cell
 from dokimi.records.verdict import Measurement, TaskRow
 from dokimi.reports import evidence
-from dokimi.reports.text import brief, usd
+from dokimi.reports.text import brief, count, usd
 from dokimi.reports.view import Report
 
 
@@ -101,7 +101,7 @@ def _row(task: str, prompt: str, found: TaskRow | None, cells: list[Cell]) -> Ro
 
 
 def _square(cell: Cell) -> Square:
-    facts = [f"{cell.turns} turn{'s' * (cell.turns > 1)}"] if cell.turns else []
+    facts = [count(cell.turns, "turn")] if cell.turns else []
     facts += [usd(cell.usage.usd)] if cell.usage.usd else []
     trouble = evidence.LIMITS.get(cell.stop, "") if cell.offered else "the skill never reached the agent"
     return Square(
