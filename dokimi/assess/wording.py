@@ -22,12 +22,12 @@ from dokimi.reports.document import (
     bullets,
     names,
 )
+from dokimi.reports.listing import SEVERITIES, place_of
 from dokimi.reports.text import brief, count, usd
 
 _ROWS = 20
 _PAST_ROWS = 50
 _EXAMPLES = 3
-_SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
 _OUTCOMES: dict[Outcome, Tone] = {
     "unaffected": "quiet",
     "unmeasured": "quiet",
@@ -127,18 +127,13 @@ def _findings(subjects: Sequence[Assessed]) -> Iterator[Block]:
             groups[finding.severity, finding.code].append((subject.id, finding))
     if groups:
         yield Heading("Findings", 2)
-    for severity, code in sorted(
-        groups, key=lambda key: (list(_SEVERITIES).index(key[0]), -len(groups[key]))
-    ):
+    for severity, code in sorted(groups, key=lambda key: (list(SEVERITIES).index(key[0]), -len(groups[key]))):
         found = groups[severity, code]
         where = count(len({id for id, _ in found}), "subject")
         yield Sentence(
-            (Strong(severity, _SEVERITIES[severity]), " ", Code(code), f": {len(found):,} in {where}")
+            (Strong(severity, SEVERITIES[severity]), " ", Code(code), f": {len(found):,} in {where}")
         )
-        lines: list[Text] = [
-            (Code((each.path or id) + (f":{each.line}" if each.line else "")), f": {brief(each.message)}")
-            for id, each in found
-        ]
+        lines: list[Text] = [(Code(place_of(each, id)), f": {brief(each.message)}") for id, each in found]
         most = len(lines) if len(subjects) == 1 else {"error": 10, "warning": _EXAMPLES}.get(severity, 1)
         yield from bullets(lines, most)
 

@@ -56,6 +56,7 @@ def bounds(interval: Interval) -> str:
 
 
 def shade(interval: Interval) -> Tone | None:
+    """Only an interval that is clear of zero shows anything."""
     return "bad" if interval.high < 0 else "good" if interval.low > 0 else None
 
 

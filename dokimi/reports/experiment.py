@@ -19,6 +19,7 @@ from dokimi.reports.document import (
     Text,
     bullets,
 )
+from dokimi.reports.evidence import bounds, shade
 from dokimi.reports.text import brief, count, percent, signed, usd
 from dokimi.reports.view import label, tone
 
@@ -125,13 +126,11 @@ def _variants(report: ExperimentReport) -> Iterator[Block]:
 
 def _contrast(contrast: Contrast, judges: list[JudgeRow]) -> list[Text]:
     effect = contrast.effect
-    points = f"{signed(effect.estimate)} ({signed(effect.low)} to {signed(effect.high)})" if effect else "-"
+    points = f"{signed(effect.estimate)} ({bounds(effect)})" if effect else "-"
     return [
         contrast.variable,
         (Code(contrast.b), " against ", Code(contrast.a)),
-        Strong(points, "good" if effect.low > 0 else "bad")
-        if effect and effect.low * effect.high > 0
-        else points,
+        Strong(points, colour) if effect and (colour := shade(effect)) else points,
         *(_of_pairs(contrast.judges.get(each.id, "-")) for each in judges),
         _of_pairs(contrast.human),
     ]

@@ -23,7 +23,8 @@ from dokimi.reports.evidence import ROUTING, TITLES
 from dokimi.reports.text import brief, count, duration, gap, usd
 from dokimi.reports.view import label
 
-_SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
+SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
+"""The gravest come first."""
 _LEVELS = {"L1": "against none", "L2": "against approved", "L3": "against the stored baseline"}
 
 
@@ -32,7 +33,7 @@ def subjects_document(listing: Sequence[SubjectPlan]) -> Document:
         return [Sentence("No subjects were found. A skill is a folder that holds a SKILL.md.")]
     severities = [finding.severity for subject in listing for finding in subject.findings]
     totals = [count(len(listing), "subject"), count(sum(s.tasks for s in listing), "task")]
-    totals += [count(severities.count(name), name) for name in _SEVERITIES if name in severities]
+    totals += [count(severities.count(name), name) for name in SEVERITIES if name in severities]
     columns: dict[str, Sequence[Text]] = {
         "Subject": [Code(s.id) for s in listing],
         "Path": [s.path for s in listing],
@@ -115,16 +116,24 @@ def not_run(subject: SubjectPlan) -> Iterator[tuple[str | Code | Strong, ...]]:
         )
 
 
+def place_of(finding: Finding, subject: str) -> str:
+    return (finding.path or subject) + (f":{finding.line}" if finding.line else "")
+
+
 def findings(subjects: Sequence[SubjectPlan]) -> list[Text]:
     found = [(finding, subject) for subject in subjects for finding in subject.findings]
-    found.sort(key=lambda pair: list(_SEVERITIES).index(pair[0].severity))
+    found.sort(key=lambda pair: list(SEVERITIES).index(pair[0].severity))
     return [_finding(finding, subject) for finding, subject in found]
 
 
 def _finding(finding: Finding, subject: SubjectPlan) -> Text:
-    place = (finding.path or subject.id) + (f":{finding.line}" if finding.line else "")
-    severity = Strong(finding.severity, _SEVERITIES[finding.severity])
-    return (severity, " ", Code(place), f": {brief(finding.message, 1000)} ({finding.code})")
+    severity = Strong(finding.severity, SEVERITIES[finding.severity])
+    return (
+        severity,
+        " ",
+        Code(place_of(finding, subject.id)),
+        f": {brief(finding.message, 1000)} ({finding.code})",
+    )
 
 
 def remarks(plan: Plan) -> Iterator[Block]:

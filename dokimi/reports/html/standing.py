@@ -5,6 +5,7 @@ from typing import NamedTuple
 from dokimi.records.history import History, Point
 from dokimi.records.verdict import Interval
 from dokimi.reports.document import Tone
+from dokimi.reports.evidence import shade
 
 
 class Standing(NamedTuple):
@@ -19,9 +20,8 @@ class Standing(NamedTuple):
         return "no longer needed" if self.latest and self.latest.advice == "no_longer_needed" else ""
 
 
-def lift_tone(lift: Interval | None) -> Tone:
-    """Only an interval that is clear of zero shows anything."""
-    return "good" if lift and lift.low > 0 else "bad" if lift and lift.high < 0 else "quiet"
+def lift_tone(lift: Interval) -> Tone:
+    return shade(lift) or "quiet"
 
 
 def standing(history: History) -> Standing:
