@@ -12,16 +12,15 @@ from msgspec.structs import replace
 from dokimi import graders, sandboxes
 from dokimi.errors import FatalError, InfraError
 from dokimi.graders.assertions import assertions_of
+from dokimi.graders.grading import weighted
 from dokimi.records.base import Problem, problem_of
-from dokimi.records.cells import Cell, Grade, Output, Trace
+from dokimi.records.cells import Cell, Grade, Output, Trace, failure_of
 from dokimi.records.files import Read
 from dokimi.records.plan import Plan
 from dokimi.records.tasks import Task
 from dokimi.repository.checkouts import Checkouts
 from dokimi.repository.git import Git
 from dokimi.sandboxes.base import Sandbox
-
-_SAID = 400
 
 
 class Regraded(NamedTuple):
@@ -46,14 +45,12 @@ def regrade(
     fresh = graders.grade(replace(task, assertions=exact), output, read=read, sandbox=sandbox, judge=None)
     if not (earlier and ruled):
         return fresh
-    weights = [each.weight for each in assertions]
-    weights = weights if any(weights) else [1.0] * len(weights)
-    scores = [float(ruled[at].passed) if at in ruled else fresh.score for at in range(len(weights))]
-    score = sum(each * weight for each, weight in zip(scores, weights, strict=True)) / sum(weights)
+    scores = [float(ruled[at].passed) if at in ruled else fresh.score for at in range(len(assertions))]
+    score = weighted(scores, [each.weight for each in assertions])
     rest = iter(fresh.checks)
     return Grade(
         earlier.score if math.isclose(score, earlier.score) else score,
-        [ruled[at] if at in ruled else next(rest) for at in range(len(weights))],
+        [ruled[at] if at in ruled else next(rest) for at in range(len(assertions))],
         earlier.usage,
     )
 
@@ -84,8 +81,7 @@ def regrade_cells(plan: Plan, cells: Iterable[Cell], traces: Iterable[Trace], gi
             return Regraded(trace, problem=problem_of(error))
         if grade is None:
             return Regraded(trace)
-        failed = [check for check in grade.checks if not check.passed]
-        said = trace.output.text[:_SAID] if failed else ""
+        failed, said = failure_of(trace.output, grade)
         graded = replace(cell, score=grade.score, error=None, failed=failed, said=said)
         return Regraded(replace(trace, grade=grade), graded)
 

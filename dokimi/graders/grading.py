@@ -35,7 +35,7 @@ def grade(task: Task, output: Output, *, read: Read, sandbox: Sandbox | None, ju
         score, evidence = seen or rulings.pop(0)
         scores.append(0.0 if score is None else 1.0 - score if assertion.negate else float(score))
         checks.append(Check(describe(assertion), scores[-1] == 1, brief(evidence, _EVIDENCE), seen is None))
-    return Grade(_weighted(scores, [assertion.weight for assertion in assertions]), checks, usage)
+    return Grade(weighted(scores, [assertion.weight for assertion in assertions]), checks, usage)
 
 
 def _without_judge(assertion: Assertion, attempt: Attempt) -> Seen | None:
@@ -74,7 +74,7 @@ def _judged(criteria: list[str], attempt: Attempt, judge: Caller | None) -> tupl
     return rulings, Usage(*(now - then for now, then in zip(astuple(judge.spent), before, strict=True)))
 
 
-def _weighted(scores: list[float], weights: list[float]) -> float:
+def weighted(scores: list[float], weights: list[float]) -> float:
     """Where every weight is 0, the checks count alike."""
     heaviest = max(weights)
     weights = [weight / heaviest if heaviest else 1.0 for weight in weights]

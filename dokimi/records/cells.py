@@ -7,6 +7,7 @@ from dokimi.records.chat import Message, Usage
 
 Stop = Literal["end", "time", "turns", "cell_cap", "length", "refusal", "context", "routed"]
 BlockKind = Literal["tasks", "recall", "false_triggers", "lift", "new_tests", "expected_failures"]
+_SAID = 400
 
 
 class Output(Record):
@@ -87,6 +88,12 @@ class Cell(Record):
     """The `id` of its line in traces.jsonl."""
     fallback_for: str | None = None
     """The model that was down, if `model` is the fallback."""
+
+
+def failure_of(output: Output, grade: Grade | None) -> tuple[list[Check], str]:
+    """The `failed` and `said` of a cell."""
+    failed = [check for check in grade.checks if not check.passed] if grade else []
+    return failed, output.text[:_SAID] if failed else ""
 
 
 class Trace(Record):

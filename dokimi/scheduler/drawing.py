@@ -7,13 +7,11 @@ import msgspec
 
 from dokimi.errors import FatalError, InfraError
 from dokimi.records.base import Problem, problem_of
-from dokimi.records.cells import Cell, Grade, Trace, trace_id
+from dokimi.records.cells import Cell, Grade, Trace, failure_of, trace_id
 from dokimi.records.subjects import Arm
 from dokimi.scheduler.agent import Agent
 from dokimi.scheduler.contest import Order
 from dokimi.scheduler.store import Saved, Store
-
-_SAID = 400
 
 
 class Drawer:
@@ -75,7 +73,7 @@ class Drawer:
         output = saved.output
         trace = trace_id(name, slot, stored, output, grade)
         self._traces.write(msgspec.json.encode(Trace(trace, output, grade)) + b"\n")
-        failed = [check for check in grade.checks if not check.passed] if grade else []
+        failed, said = failure_of(output, grade)
         route_to = contest.block.route_to.get(slot.arm)
         expected = [route_to] if route_to else [skill.name for skill in arm.skills]
         return Cell(
@@ -92,7 +90,7 @@ class Drawer:
             loaded=output.loaded,
             read=[path for path in contest.subject.changed if path in output.read],
             failed=failed,
-            said=output.text[:_SAID] if failed else "",
+            said=said,
             usage=output.usage,
             judge_usd=grade.usage.usd if grade else 0.0,
             seconds=round(output.seconds, 3),
