@@ -11,6 +11,8 @@ from dokimi.graders.patterns import compiled
 from dokimi.records.tasks import Assertion, Task
 
 TYPES = (*CHECKS, RUBRIC)
+ON_ACTIONS = ("shell", "files", "tools")
+"""What a check can look at only if the agent had tools."""
 _FIELDS = ("value", "values", "path", "min", "max", "schema", "args")
 _AGREES = Assertion(
     RUBRIC, "Agrees with the reference in substance, and leaves out nothing that it requires."
@@ -35,7 +37,7 @@ def needs_shell(task: Task) -> bool:
 
 
 def needs_tools(task: Task) -> bool:
-    return any(looks_at(assertion) in ("tools", "files", "shell") for assertion in task.assertions)
+    return any(looks_at(assertion) in ON_ACTIONS for assertion in task.assertions)
 
 
 def describe(assertion: Assertion) -> str:

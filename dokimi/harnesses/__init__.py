@@ -7,6 +7,8 @@ from typing import cast
 
 from dokimi import sandboxes
 from dokimi.errors import InputError
+from dokimi.graders import CHECKS, needs_shell
+from dokimi.graders.assertions import ON_ACTIONS
 from dokimi.harnesses.base import MAX_ARGUMENT_BYTES, NO_COMMAND, Harness, fits_argument
 from dokimi.records.chat import ModelSpec
 from dokimi.records.tasks import Assertion, Task
@@ -31,9 +33,6 @@ HARNESSES = {
     "codex": Entry("dokimi.harnesses.codex", workspace=True, needs_sandbox=True, protocol="responses"),
     "exec": Entry("dokimi.harnesses.command", workspace=True, needs_sandbox=True),
 }
-
-_CHECKS_BY_COMMAND = ("exec", "reward")
-_CHECKS_OF_ACTIONS = (*_CHECKS_BY_COMMAND, "file-exists", "file-matches", "tool-call", "tool-order")
 
 
 def entry_of(name: str) -> Entry:
@@ -69,13 +68,14 @@ def unsupported(name: str, task: Task, sandbox: str) -> str | None:
     """Why a task cannot run in this harness and sandbox, with the remedy."""
     entry, environment = entry_of(name), task.environment
     checks = {assertion.type for assertion in task.assertions if not _limits_calls(assertion)}
+    on_actions = [kind for on in ON_ACTIONS for kind in CHECKS if CHECKS[kind].on == on]
     if not entry.workspace:
         needs = {
             "an image": environment.image,
             "set-up commands": environment.setup,
             "MCP servers": environment.mcp,
             "a checkout": task.checkout,
-            **{f"a check of type {kind}": kind in checks for kind in _CHECKS_OF_ACTIONS},
+            **{f"a check of type {kind}": kind in checks for kind in on_actions},
         }
         need = next((what for what, present in needs.items() if present), None)
         return need and f"It has {need}, and the {name} harness has no tools. Pass `--harness builtin`."
@@ -85,6 +85,6 @@ def unsupported(name: str, task: Task, sandbox: str) -> str | None:
     if sandbox == sandboxes.ABSENT:
         if entry.needs_sandbox:
             return f"The {name} harness needs a sandbox. {sandboxes.INSTALL}"
-        if checks.intersection(_CHECKS_BY_COMMAND) and not environment.image:
+        if needs_shell(task) and not environment.image:
             return f"It is graded by a command, which needs a sandbox. {sandboxes.INSTALL}"
     return sandboxes.unsupported(sandbox, environment)
