@@ -58,6 +58,13 @@ def cache_dir(options: Options) -> Path:
     return Path(options.cache_dir or os.environ.get("DOKIMI_CACHE_DIR") or _user_cache()).resolve()
 
 
+def data_dir() -> Path:
+    """For what must outlive a cleared cache: signing keys and the server's database."""
+    from platformdirs import user_data_path
+
+    return Path(os.environ.get("DOKIMI_DATA_DIR") or user_data_path("dokimi-ci"))
+
+
 def env_dir() -> Path:
     """Kept apart from the cell store, which CI jobs share, because this folder holds programs."""
     return Path(os.environ.get("DOKIMI_ENV_DIR") or _user_cache() / "envs").resolve()

@@ -44,8 +44,7 @@ class Ledger:
     """Clones with one origin share a ledger. The address is hashed without any credentials in it."""
 
     def __init__(self, cache_dir: Path, git: Git) -> None:
-        origin = git.attempt("config", "--get", "remote.origin.url").stdout.decode(errors="replace").strip()
-        name = origin.rpartition("@")[2].rpartition("://")[2].replace(":", "/")
+        name = git.origin_url().rpartition("@")[2].rpartition("://")[2].replace(":", "/")
         name = name.rstrip("/").removesuffix(".git")
         self.folder = cache_dir / "runs" / digest(name or str(git.path_of("objects").resolve()))[:16]
         self.path = self.folder / "ledger.jsonl"

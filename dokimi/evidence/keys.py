@@ -1,6 +1,5 @@
 """Ed25519 keys: the one that signs, and those that are trusted. No key is ever taken from the evidence."""
 
-import os
 import re
 import tempfile
 from collections.abc import Iterable
@@ -10,7 +9,6 @@ from pathlib import Path
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
-from platformdirs import user_data_path
 from securesystemslib.signer import CryptoSigner, Key, SSlibKey  # type: ignore[attr-defined]
 
 from dokimi import places
@@ -23,7 +21,7 @@ _LONGEST_PEM = 2**14
 
 
 def _home() -> Path:
-    return Path(os.environ.get("DOKIMI_DATA_DIR") or user_data_path("dokimi-ci")) / "keys"
+    return places.data_dir() / "keys"
 
 
 def line_of(key: Key) -> str:

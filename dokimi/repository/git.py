@@ -88,6 +88,10 @@ class Git:
         done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         return done.stdout.decode().strip() or None
 
+    def origin_url(self) -> str:
+        """Empty if there is no such remote. It may hold credentials."""
+        return self.attempt("config", "--get", "remote.origin.url").stdout.decode(errors="replace").strip()
+
     def _read(self, file: File) -> bytes:
         if file.text is not None:
             return file.text.encode()

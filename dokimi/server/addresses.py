@@ -48,9 +48,7 @@ def project_of(options: Options, git: Callable[[], Git]) -> str:
     if named:
         return name(named, "--project")
     repository = git()
-    remote = (
-        repository.attempt("config", "--get", "remote.origin.url").stdout.decode(errors="replace").strip()
-    )
+    remote = repository.origin_url()
     hosted = re.fullmatch(r"(?:[\w+]+://[^/]+/|[^/:]+:(?!//))([^?#]+?)(?:\.git)?/*(?:[?#].*)?", remote)
     return name(hosted[1].strip("/") if hosted else repository.root.name, "--project")
 

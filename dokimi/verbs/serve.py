@@ -5,8 +5,8 @@ import socket
 import sqlite3
 import threading
 import time
-from pathlib import Path
 
+from dokimi import places
 from dokimi.errors import InputError
 from dokimi.options import Options
 from dokimi.records.output import CliOutput, completed
@@ -20,7 +20,7 @@ _SWEEP_SECONDS = 3600
 
 def main(context: Context) -> CliOutput:
     options, output = context.options, completed()
-    database = context.enter_context(Database(_data_dir(options)))
+    database = context.enter_context(Database((options.data_dir or places.data_dir()).resolve()))
     artifacts = output["artifacts"] = {"database": str(database.path)}
     if options.revoke_token is not None:
         tokens.revoke(database, options.revoke_token)
@@ -39,14 +39,6 @@ def main(context: Context) -> CliOutput:
     if options.revoke_token is None and options.new_token is None and not options.list_tokens:
         artifacts["url"] = _serve(options, database)
     return output
-
-
-def _data_dir(options: Options) -> Path:
-    from platformdirs import user_data_path
-
-    return Path(
-        options.data_dir or os.environ.get("DOKIMI_DATA_DIR") or user_data_path("dokimi-ci")
-    ).resolve()
 
 
 def _serve(options: Options, database: Database) -> str:
