@@ -15,6 +15,7 @@ from dokimi.planning.planner import Planner
 from dokimi.planning.routing import catalog_of
 from dokimi.planning.settings import models_of
 from dokimi.planning.suites import quality
+from dokimi.records.base import first_error
 from dokimi.records.plan import SubjectPlan
 from dokimi.records.subjects import Subject
 from dokimi.records.tasks import Environment, Task
@@ -27,7 +28,7 @@ from dokimi.repository.survey import Survey
 def assess(survey: Survey, listing: Sequence[tuple[Subject, SubjectPlan]]) -> Assessment:
     """`listing` has each subject with the outcome of its static checks."""
     snapshot, planner = survey.candidate, planner_with(survey, free_options(survey))
-    sound = [subject for subject, listed in listing if all(f.severity != "error" for f in listed.findings)]
+    sound = [subject for subject, listed in listing if not first_error(listed.findings)]
     arms = [(subject, snapshot.arm(subject)) for subject in sound if snapshot.suite(subject).tasks]
     smoke, full = (checks(survey, arms, depth) for depth in ("smoke", "full"))
     subjects = {

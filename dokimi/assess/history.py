@@ -78,7 +78,7 @@ def _commits(survey: Survey, most: int) -> Iterator[tuple[str, str, str]]:
 
 def _change(past: Survey, commit: str, title: str) -> PastChange:
     plan = plan_change(Planner(past))
-    touched = past.impact.subjects.keys() | past.impact.suites.keys()
+    touched = past.impact.touched
     for subject in plan.subjects:
         for finding in subject.findings:
             if finding.severity == "error" and subject.id in touched:

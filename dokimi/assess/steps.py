@@ -10,6 +10,7 @@ from dokimi.assess.records import Assessed
 from dokimi.models import providers
 from dokimi.options import argv
 from dokimi.planning.measure import against_none
+from dokimi.records.base import first_error
 from dokimi.records.config import Config
 from dokimi.records.verdict import Next
 from dokimi.reports.text import count, usd
@@ -23,7 +24,7 @@ _ALL = (*_WHERE, *_HOW)
 def next_steps(survey: Survey, subjects: Sequence[Assessed]) -> Iterator[Next]:
     options = survey.options
     where = argv(options, _WHERE)
-    broken = [each for each in subjects if any(finding.severity == "error" for finding in each.findings)]
+    broken = [each for each in subjects if first_error(each.findings)]
     if ready := [each for each in subjects if each.smoke and each not in broken]:
         chosen = min(ready, key=_fitness)
         yield _first_run(survey, chosen)

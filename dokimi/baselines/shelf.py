@@ -22,8 +22,8 @@ _points = msgspec.json.Decoder(Point)
 
 
 def branch_of(survey: Survey) -> Branch | None:
-    store = survey.rules.config.baseline.store
-    return None if store == "off" else Branch(survey.git.root, store.removeprefix("branch:"))
+    name = survey.rules.config.baseline.branch
+    return Branch(survey.git.root, name) if name else None
 
 
 def _name(subject: str) -> str:

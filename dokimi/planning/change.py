@@ -9,7 +9,7 @@ from dokimi.planning.planner import Planner, outline
 from dokimi.planning.routing import with_routing
 from dokimi.planning.stored import with_stored
 from dokimi.planning.suites import as_written, base_suite, quality, readable_suite, suite_hash
-from dokimi.records.base import ArmName
+from dokimi.records.base import ArmName, first_error
 from dokimi.records.files import File, Files, Read
 from dokimi.records.plan import Plan, Settled, SubjectPlan
 from dokimi.records.subjects import Arm
@@ -63,7 +63,7 @@ def _approved_arm(survey: Survey, change: Change) -> Arm | None:
         return None
     try:
         skill = survey.approved.skill(change.approved)
-        broken = skill and any(finding.severity == "error" for finding in skill.findings)
+        broken = skill and first_error(skill.findings)
         return None if broken else survey.approved.arm(change.approved)
     except InputError:
         return None

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
-from dokimi.planning.planner import Planner, outline
-from dokimi.planning.suites import quality, suite_hash
+from dokimi.planning.planner import Planner, hashed_outline
+from dokimi.planning.suites import quality
 from dokimi.records.base import ArmName
 from dokimi.records.plan import Plan, Settled, SubjectPlan
 from dokimi.records.subjects import Arm, Subject
@@ -20,9 +20,7 @@ def plan_measure(planner: Planner) -> Plan:
 def against_none(planner: Planner, subject: Subject) -> SubjectPlan:
     snapshot = planner.survey.candidate
     suite = snapshot.suite(subject)
-    plan = replace(
-        outline(snapshot, subject, suite), skill_sha=snapshot.sha(subject), suite_hash=suite_hash(suite)
-    )
+    plan = hashed_outline(snapshot, subject)
     tasks = planner.select(quality(suite))
     if not tasks:
         return replace(plan, settled=Settled("unmeasured", "It has no tasks to measure it on."))

@@ -17,7 +17,7 @@ from dokimi.options import argv
 from dokimi.planning import settings
 from dokimi.planning.forecast import forecast, total
 from dokimi.planning.setups import setup_of
-from dokimi.planning.suites import quality, smoke_set
+from dokimi.planning.suites import quality, smoke_set, suite_hash
 from dokimi.records.base import ArmName, digest
 from dokimi.records.baseline import Setup
 from dokimi.records.cells import BlockKind
@@ -50,6 +50,13 @@ def outline(snapshot: Snapshot, subject: Subject, suite: Suite) -> SubjectPlan:
         trigger_queries=len(suite.tasks) - tasks,
         findings=[*(skill.findings if skill else []), *snapshot.suite(subject).findings],
     )
+
+
+def hashed_outline(snapshot: Snapshot, subject: Subject) -> SubjectPlan:
+    """The outline of a subject on its own suite, with the hashes that name both versions."""
+    suite = snapshot.suite(subject)
+    plan = outline(snapshot, subject, suite)
+    return replace(plan, skill_sha=snapshot.sha(subject), suite_hash=suite_hash(suite))
 
 
 class Planner:
@@ -176,7 +183,6 @@ class Planner:
             replace(subject, forecast=forecast(subject.blocks, self.arms, self.settings))
             for subject in subjects
         ]
-        store = self.config.baseline.store
         return Plan(
             hash="",
             flow=self.flow,
@@ -191,7 +197,7 @@ class Planner:
             caps=self._caps,
             notes=notes,
             argv=argv(self.options, _REPEATED),
-            store=None if store == "off" else store.removeprefix("branch:"),
+            store=self.config.baseline.branch,
         )
 
     def _providers(self) -> list[str]:

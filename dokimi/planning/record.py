@@ -5,12 +5,12 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
-from dokimi.planning.planner import Planner, outline
+from dokimi.planning.planner import Planner, hashed_outline
 from dokimi.planning.promotion import promoted, runs_of
 from dokimi.planning.setups import recorded_cells
-from dokimi.planning.suites import quality, suite_hash
+from dokimi.planning.suites import quality
 from dokimi.planning.versions import find, require_recordable, version_of
-from dokimi.records.base import ArmName, digest
+from dokimi.records.base import ArmName, digest, first_error
 from dokimi.records.baseline import BaselineRecord
 from dokimi.records.plan import Plan, Settled, Standing, SubjectPlan
 from dokimi.records.subjects import Arm, Subject
@@ -25,7 +25,7 @@ def plan_record(planner: Planner) -> Plan:
         raise InputError(
             "bad_usage", "--accept needs --subject, to say whose baseline is given up.", "--accept"
         )
-    if planner.config.baseline.store == "off":
+    if planner.config.baseline.branch is None:
         return planner.seal([], ["The config turns baselines off, so nothing is recorded."])
     require_recordable(planner)
     due = _Due(planner)
@@ -119,10 +119,8 @@ def _planned(planner: Planner, subject: Subject) -> SubjectPlan | None:
     survey, options = planner.survey, planner.options
     snapshot, record = survey.candidate, planner.shelf.recovered(subject.id)
     suite = snapshot.suite(subject)
-    plan = replace(
-        outline(snapshot, subject, suite), skill_sha=snapshot.sha(subject), suite_hash=suite_hash(suite)
-    )
-    if broken := next((each for each in plan.findings if each.severity == "error"), None):
+    plan = hashed_outline(snapshot, subject)
+    if broken := first_error(plan.findings):
         raise InputError(broken.code, f"{broken.path}: {broken.message}")
     tasks = [task for task in quality(suite) if not task.expect_fail]
     if not tasks:

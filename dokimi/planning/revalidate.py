@@ -7,11 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dokimi.errors import InputError
-from dokimi.planning.planner import Planner, outline
+from dokimi.planning.planner import Planner, hashed_outline, outline
 from dokimi.planning.setups import changes_since
 from dokimi.planning.suites import quality, suite_hash, task_hash
 from dokimi.planning.versions import require_recordable, version_of
-from dokimi.records.base import digest
+from dokimi.records.base import digest, first_error
 from dokimi.records.baseline import BaselineRecord
 from dokimi.records.history import Cause
 from dokimi.records.plan import Block, Earlier, Plan, Standing, SubjectPlan
@@ -35,7 +35,7 @@ class _Due(NamedTuple):
 
 
 def plan_revalidate(planner: Planner) -> Plan:
-    if planner.config.baseline.store == "off":
+    if planner.config.baseline.branch is None:
         return planner.seal([], ["The config turns baselines off, so there is nothing to revalidate."])
     require_recordable(planner)
     selected = planner.survey.selected()
@@ -87,11 +87,9 @@ def _tonight(planner: Planner, due: list[_Due], notes: list[str]) -> list[Subjec
 def _tasks(planner: Planner, subject: Subject) -> list[Task]:
     snapshot = planner.survey.candidate
     suite = snapshot.suite(subject)
-    if broken := next(
-        (it for it in outline(snapshot, subject, suite).findings if it.severity == "error"), None
-    ):
+    if broken := first_error(outline(snapshot, subject, suite).findings):
         raise InputError(broken.code, broken.message)
-    snapshot.sha(subject)
+    snapshot.sha(subject)  # Raises if its files cannot be read.
     return [task for task in quality(suite) if not task.expect_fail]
 
 
@@ -114,10 +112,7 @@ def _due(planner: Planner, subject: Subject, tasks: list[Task]) -> _Due | None:
 
 def _subject_plan(planner: Planner, due: _Due, notes: list[str]) -> SubjectPlan | None:
     snapshot, subject, record = planner.survey.candidate, due.subject, due.record
-    suite = snapshot.suite(subject)
-    plan = replace(
-        outline(snapshot, subject, suite), skill_sha=snapshot.sha(subject), suite_hash=suite_hash(suite)
-    )
+    plan = hashed_outline(snapshot, subject)
     arm, commit = snapshot.arm(subject), planner.survey.revision.head or ""
     if record and record.skill_sha != plan.skill_sha:
         # An edit becomes the baseline only through the gate of `record`.

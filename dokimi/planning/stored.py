@@ -94,7 +94,7 @@ def _baseline(planner: Planner, subject: SubjectPlan, block: Block) -> tuple[Bas
         why = "Its baseline is damaged" if subject.id in shelf.damaged else "It has no baseline"
         if against == "baseline":
             raise InputError("no_baseline", f"--against baseline, for {subject.id}: {why}.", "--against")
-        return None, "" if planner.config.baseline.store == "off" else why
+        return None, "" if planner.config.baseline.branch is None else why
     causes = changes_since(record, planner.setups(block.tasks), block.tasks)
     if record.arm != block.arms["approved"]:
         causes.append("shared" if record.skill_sha == subject.approved_sha else "skill")

@@ -1,6 +1,7 @@
 """What all records share."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Annotated, Literal, dataclass_transform
 
 import msgspec
@@ -36,6 +37,10 @@ class Finding(Record):
     message: str
     path: str = ""
     line: int = 0
+
+
+def first_error(findings: Iterable[Finding]) -> Finding | None:
+    return next((each for each in findings if each.severity == "error"), None)
 
 
 class Problem(Record):

@@ -69,6 +69,11 @@ class Baseline(Written):
     nightly: Count = 10
     """How many subjects one `revalidate` takes."""
 
+    @property
+    def branch(self) -> str | None:
+        """None where baselines are off."""
+        return None if self.store == "off" else self.store.removeprefix("branch:")
+
 
 class Config(Written):
     schema: Literal["dokimi_config.v1"] = "dokimi_config.v1"

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable
 
 from dokimi.errors import InputError
-from dokimi.records.base import digest
+from dokimi.records.base import digest, first_error
 from dokimi.records.config import Config, listed
 from dokimi.records.files import File, Files
 from dokimi.records.subjects import Arm, Skill, SkillFile, Subject
@@ -149,4 +149,4 @@ def _offer(subject: Subject, header: SkillFile) -> Skill:
 
 
 def _loads(header: SkillFile) -> bool:
-    return all(finding.severity != "error" for finding in header.findings)
+    return not first_error(header.findings)

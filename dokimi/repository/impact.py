@@ -39,6 +39,11 @@ class Impact:
     ignore_line: str
     """The config's `ignore` line with the unclaimed files added; empty when there are none."""
 
+    @property
+    def touched(self) -> set[str]:
+        """The ids of the subjects whose own files or suite changed."""
+        return self.subjects.keys() | self.suites.keys()
+
 
 def pair(before: list[Subject], after: list[Subject], trees: tuple[Tree, Tree] | None = None) -> list[Pair]:
     """Each subject with its other version, sorted by id. No two pairs go by the same id.

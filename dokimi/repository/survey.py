@@ -179,7 +179,7 @@ class Survey:
 
     @cached_property
     def affected(self) -> list[Change]:
-        touched = self.impact.subjects.keys() | self.impact.suites.keys()
+        touched = self.impact.touched
         self.check_filters([change.subject for change in self.changes])
         return [
             change

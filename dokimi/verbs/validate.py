@@ -8,7 +8,7 @@ from dokimi.errors import InputError
 from dokimi.experiments import asks_for_experiment
 from dokimi.models import providers
 from dokimi.planning.planner import outline
-from dokimi.records.base import Finding
+from dokimi.records.base import Finding, first_error
 from dokimi.records.output import CliOutput, completed, failed
 from dokimi.records.plan import Skipped, SubjectPlan
 from dokimi.records.subjects import Subject
@@ -49,7 +49,7 @@ def main(context: Context) -> CliOutput:
         terminal.print_document(subjects_document(listing))
 
     # A skill that was broken before is no fault of a change that only touches files it shares.
-    blamed = survey.impact.subjects.keys() | survey.impact.suites.keys() if survey.compares else None
+    blamed = survey.impact.touched if survey.compares else None
     errors = [
         finding
         for each in listing
@@ -72,7 +72,7 @@ def checked(snapshot: Snapshot, subject: Subject) -> SubjectPlan:
     """A subject that cannot be read gets that as a finding, so that one fault does not hide the others."""
     try:
         suite = snapshot.suite(subject)
-        snapshot.sha(subject)
+        snapshot.sha(subject)  # Raises if its files cannot be read.
         skipped = [Skipped(task.id, task.not_run) for task in suite.tasks if task.not_run]
         return replace(outline(snapshot, subject, suite), not_run=skipped)
     except InputError as error:
@@ -86,7 +86,7 @@ def _self_checked(survey: Survey, subject: Subject, listed: SubjectPlan) -> Subj
     from dokimi.graders.self_check import self_check
     from dokimi.repository.checkouts import Checkouts
 
-    if any(finding.severity == "error" for finding in listed.findings):
+    if first_error(listed.findings):
         return listed
     tasks = [task for task in survey.candidate.suite(subject).tasks if needs_tools(task) and not task.not_run]
     requested = survey.options.sandbox or survey.rules.config.plan.sandbox or "auto"
