@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -13,7 +12,7 @@ from dokimi.records.subjects import Subject
 from dokimi.repository.folders import SkillFolders, glance, slug, stated_name
 from dokimi.repository.globs import expand
 from dokimi.repository.names import DOKIMI_FOLDERS, EVALS, EVALUATIONS, FIXTURES, TESTS
-from dokimi.repository.tree import Tree, inside, join, lineage, relative
+from dokimi.repository.tree import Tree, inside, join, lineage, relative, sorted_below
 from dokimi.suites import declared_skills, is_suite_path
 
 _CENTRAL = TESTS | {"testing"}
@@ -37,7 +36,7 @@ class Evals:
 
     def _files_in(self, folder: str) -> list[str]:
         """The suite files under a folder, less those of the fixtures there."""
-        files = self.files[bisect_left(self.files, f"{folder}/") : bisect_left(self.files, f"{folder}0")]
+        files = sorted_below(self.files, folder)
         return [path for path in files if FIXTURES.isdisjoint(relative(path, folder).split("/"))]
 
     def beside(self, folder: str) -> list[str]:

@@ -2,14 +2,13 @@
 
 import posixpath
 import re
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from dokimi.errors import InputError
 from dokimi.repository.globs import expand, stem
 from dokimi.repository.names import EVALS, EVALUATIONS, FIXTURES, SKILL_FILE, TESTS
-from dokimi.repository.tree import Tree, inside, join, relative
+from dokimi.repository.tree import Tree, inside, join, relative, sorted_below
 
 _COLLECTIONS = ("skills", "plugins")
 _GENERIC = re.compile(r"\.|\.?skills?|src|dist|v\d[\d.]*")
@@ -76,7 +75,7 @@ class SkillFolders:
         """The skills at and under a folder."""
         if folder == ".":
             return self.real
-        below = self.real[bisect_left(self.real, f"{folder}/") : bisect_left(self.real, f"{folder}0")]
+        below = sorted_below(self.real, folder)
         return [folder, *below] if folder in self.routes else below
 
     def unaided(self) -> list[str]:

@@ -38,6 +38,11 @@ def inside(path: str, folders: Iterable[str]) -> bool:
     return not (folders if isinstance(folders, Set) else set(folders)).isdisjoint(lineage(path))
 
 
+def sorted_below(paths: list[str], folder: str) -> list[str]:
+    """Of sorted paths, those under a folder other than the root. "0" is the character after "/"."""
+    return paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")]
+
+
 class Tree:
     """Paths are relative to the root, which is `.`. Links are followed, but never out of the tree."""
 
@@ -73,10 +78,7 @@ class Tree:
 
     def below(self, folder: str) -> list[str]:
         """The files and links under a folder, as paths from the root. No link is followed."""
-        if folder == ".":
-            return self.paths
-        # "0" is the character after "/".
-        return self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
+        return self.paths if folder == "." else sorted_below(self.paths, folder)
 
     def children(self, folder: str, prefix: str = "") -> list[str]:
         """The names of the files, links and folders directly in a folder that start with `prefix`."""
