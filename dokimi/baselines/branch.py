@@ -147,7 +147,7 @@ class Branch:
         return self._reach(seconds, "fetch", *plain, "--no-auto-gc", "--", self.remote or "", what)
 
     def _reach(self, seconds: float, *args: str) -> str:
-        return self.git.reach(*args, seconds=seconds, env=_sign_in())
+        return self.git.reach(*args, seconds=seconds, env=sign_in())
 
     @contextmanager
     def _turn(self, seconds: float) -> Iterator[None]:
@@ -179,7 +179,7 @@ class Branch:
             lock.unlink()
 
 
-def _sign_in() -> dict[str, str]:
+def sign_in() -> dict[str, str]:
     """A checkout that kept no credentials signs in with the job's token, to the job's own server only."""
     token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
     server = os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")

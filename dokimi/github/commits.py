@@ -2,7 +2,7 @@
 
 import re
 
-from dokimi.baselines.branch import _sign_in
+from dokimi.baselines.branch import sign_in
 from dokimi.errors import InfraError
 from dokimi.repository.git import Git
 
@@ -19,7 +19,7 @@ def fetch(git: Git, commits: list[str], branches: list[str]) -> None:
     ]
     if wanted:
         command = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *shallow, "--", "origin")
-        if cause := git.reach(*command, *wanted, seconds=_PATIENCE, env=_sign_in()):
+        if cause := git.reach(*command, *wanted, seconds=_PATIENCE, env=sign_in()):
             raise InfraError("fetch_failed", f"Could not fetch the commits to compare: {cause}")
 
 
