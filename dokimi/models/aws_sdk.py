@@ -2,17 +2,24 @@
 
 import math
 import threading
+import time
 from collections.abc import Mapping
+from functools import partial
+from io import BytesIO
 from typing import TYPE_CHECKING
 
 import botocore.session
 from botocore import credentials, exceptions
+from botocore.awsrequest import AWSPreparedRequest, AWSResponse
 from botocore.config import Config
+from botocore.httpsession import URLLib3Session
 from botocore.parsers import ResponseParserError
+from urllib3 import HTTPResponse
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from dokimi.errors import InputError
 from dokimi.models.adapter import Json
-from dokimi.models.failures import Failure, Kind, refusal, sign_in_failure, unreadable
+from dokimi.models.failures import Failure, Kind, bounded, refusal, sign_in_failure, stalled, unreadable
 from dokimi.models.identity import github_token
 from dokimi.models.providers import GITHUB_IDENTITY
 
@@ -20,6 +27,7 @@ if TYPE_CHECKING:
     from mypy_boto3_bedrock_runtime import BedrockRuntimeClient
 
 _CONNECTIONS = 256
+_CHUNK = 1 << 16
 _MISREAD = (ResponseParserError, ValueError, TypeError, AttributeError, RecursionError)
 """The SDK's parser takes a reply's shape on trust."""
 
@@ -73,8 +81,31 @@ class Endpoint:
                     max_pool_connections=_CONNECTIONS,
                     signature_version="bearer" if self._bearer else "v4",
                 )
-                self._clients[seconds] = self._session.create_client("bedrock-runtime", config=config)  # type: ignore[assignment]
+                client = self._session.create_client("bedrock-runtime", config=config)
+                # The SDK has no other way to its own connections, with their proxy and certificates.
+                send = partial(_send, client._endpoint.http_session, seconds)  # type: ignore[attr-defined]
+                client.meta.events.register("before-send.bedrock-runtime.Converse", send)  # type: ignore[arg-type]
+                self._clients[seconds] = client  # type: ignore[assignment]
             return self._clients[seconds]
+
+
+def _send(http: URLLib3Session, seconds: int, request: AWSPreparedRequest, **_: object) -> AWSResponse:
+    """Sends as the SDK would, but reads the body within the limits of time and size."""
+    request.stream_output = True
+    response = http.send(request)
+    body: HTTPResponse = response.raw
+    try:
+        chunks = iter(partial(body.read1, _CHUNK, decode_content=True), b"")
+        whole = b"".join(bounded(chunks, time.monotonic() + seconds))
+    except ReadTimeoutError as error:
+        raise stalled() from error
+    except HTTPError as error:
+        raise Failure(Kind.BROKEN, f"the connection was lost: {error}", billed=True) from error
+    finally:
+        body.close()
+        body.release_conn()
+    response.raw = HTTPResponse(BytesIO(whole), preload_content=False)
+    return response
 
 
 def _session(env: Mapping[str, str]) -> botocore.session.Session:

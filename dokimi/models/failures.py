@@ -3,13 +3,15 @@
 import contextlib
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from enum import StrEnum
 
 import msgspec
 
 from dokimi.redaction import scrub
+
+MAX_REPLY_BYTES = 64 << 20
 
 
 class Kind(StrEnum):
@@ -37,6 +39,22 @@ class Failure(Exception):
         self.kind, self.billed, self.wait = kind, billed, wait
         self.message = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", scrub(message)).split())[:400]
         super().__init__(self.message)
+
+
+def bounded(chunks: Iterable[bytes], deadline: float) -> Iterator[bytes]:
+    """A body that must end. HTTP clients time each read alone, so keep-alive bytes would hold a call."""
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        if time.monotonic() > deadline:
+            raise stalled()
+        if size > MAX_REPLY_BYTES:
+            raise Failure(Kind.BROKEN, f"the reply is over {MAX_REPLY_BYTES >> 20} MiB", billed=True)
+        yield chunk
+
+
+def stalled() -> Failure:
+    return Failure(Kind.STALLED, "no reply came in time", billed=True)
 
 
 _ANY_4XX = range(400, 500)

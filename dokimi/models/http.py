@@ -9,29 +9,23 @@ from urllib.parse import urlsplit
 import httpx2
 
 from dokimi.errors import InputError
-from dokimi.models.failures import Failure, Kind
+from dokimi.models.failures import Failure, Kind, bounded, stalled
 
 CONNECT_SECONDS = 5.0
-MAX_REPLY_BYTES = 64 << 20
 
 
 class _Bounded(httpx2.SyncByteStream):
-    """A body that must end. httpx times each read alone, so keep-alive bytes would hold a call for ever."""
-
     def __init__(self, response: httpx2.Response) -> None:
         assert isinstance(response.stream, httpx2.SyncByteStream)
         self._body = response.stream
         self._deadline = time.monotonic() + (response.request.extensions["timeout"]["read"] or math.inf)
 
     def __iter__(self) -> Iterator[bytes]:
-        size = 0
-        for chunk in self._body:
-            size += len(chunk)
-            if time.monotonic() > self._deadline:
-                raise httpx2.ReadTimeout("the reply did not end")
-            if size > MAX_REPLY_BYTES:
-                raise httpx2.ReadError(f"the reply is over {MAX_REPLY_BYTES >> 20} MiB")
-            yield chunk
+        try:
+            yield from bounded(self._body, self._deadline)
+        except Failure as failure:
+            error = httpx2.ReadTimeout if failure.kind is Kind.STALLED else httpx2.ReadError
+            raise error(failure.message) from None
 
     def close(self) -> None:
         self._body.close()
@@ -90,5 +84,5 @@ def lost(error: BaseException) -> Failure:
     if isinstance(cause, httpx2.LocalProtocolError):
         return Failure(Kind.DENIED, "a key or header holds a character that HTTP does not allow")
     if isinstance(cause, httpx2.TimeoutException):
-        return Failure(Kind.STALLED, "no reply came in time", billed=True)
+        return stalled()
     return Failure(Kind.BROKEN, f"the connection was lost: {cause}", billed=True)

@@ -8,8 +8,7 @@ from importlib import import_module
 import msgspec
 import pytest
 
-from dokimi.models import http
-from dokimi.models.failures import Failure, Kind
+from dokimi.models.failures import MAX_REPLY_BYTES, Failure, Kind
 from dokimi.models.names import resolve
 from dokimi.models.providers import PROVIDERS
 from dokimi.records.chat import Message, Request
@@ -62,11 +61,11 @@ def test_damaged_replies(attempt, model):
                 assert status == 200 and msgspec.msgpack.encode((outcome.message.text, outcome.usage))
 
 
-@pytest.mark.parametrize("provider", EACH_API[:3])
+@pytest.mark.parametrize("provider", EACH_API)
 def test_a_reply_that_never_ends_is_a_stall(attempt):
     assert attempt(Answer("Late." * 10_000, drip=0.02), seconds=0.3).kind is Kind.STALLED
 
 
-@pytest.mark.parametrize("provider", ["gateway"])
+@pytest.mark.parametrize("provider", ["gateway", "bedrock"])
 def test_a_reply_past_the_limit_is_a_failure(attempt):
-    assert "over 64 MiB" in attempt(Answer(body=b" " * (http.MAX_REPLY_BYTES + 1))).message
+    assert "over 64 MiB" in attempt(Answer(body=b" " * (MAX_REPLY_BYTES + 1))).message
