@@ -14,17 +14,23 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _ALIAS_PREFIXES = {"anthropic": "", "vertex": "", "bedrock": "global.anthropic."}
 
 
-def resolve(name: str, prices: Mapping[str, PriceEntry]) -> ModelSpec:
+def parse(name: str) -> tuple[str, str, str | None]:
+    """The provider, the model and the effort."""
     typed, effort = _split_effort(name.strip())
-    full = _expand(typed)
-    owner, _, model = full.partition("/")
+    owner, _, model = _expand(typed).partition("/")
     if not model:
         raise InputError(
             "unknown_model",
             f"{name!r} is not a model. Write PROVIDER/MODEL, or one of: {', '.join(ALIASES)}, local.",
             "--model",
         )
-    free = not provider(owner).credentials
+    provider(owner)
+    return owner, model, effort
+
+
+def resolve(name: str, prices: Mapping[str, PriceEntry]) -> ModelSpec:
+    owner, model, effort = parse(name)
+    full, free = f"{owner}/{model}", not provider(owner).credentials
     model_id = f"{full}@{effort}" if effort else full
     entries = {_expand(key): entry for key, entry in prices.items()}
     price: Price | None

@@ -17,7 +17,7 @@ from dokimi.repository.tree import Tree, inside, join, lineage
 
 def discover(tree: Tree, config: Config) -> list[Subject]:
     """Every subject, sorted by id."""
-    entries = _entries(config)
+    entries = entries_of(config)
     folders = SkillFolders(tree)
     skills, globs = _skills(tree, config, entries, folders)
     evals = Evals(tree, folders, {skill.path: skill.name for skill in skills})
@@ -29,7 +29,7 @@ def discover(tree: Tree, config: Config) -> list[Subject]:
     return sorted(subjects, key=lambda subject: subject.id)
 
 
-def _entries(config: Config) -> dict[str, list[SubjectEntry]]:
+def entries_of(config: Config) -> dict[str, list[SubjectEntry]]:
     """The config's subjects by kind, which the start of an id may stand for."""
     entries = defaultdict(list)
     uses = Counter(entry.id for entry in config.subjects)

@@ -14,6 +14,9 @@ _SECONDS = 2.0
 _FEW_STARS = 3
 _WILDCARD = re.compile(r"[*?]|\[.*\]|\\.")
 
+_written_in: dict[str, str] = {}
+"""The file of each glob that a reader has checked. A time-out comes later, far from that reader."""
+
 
 def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
     """Tests a path from the root. A glob that matches a folder matches all that it holds."""
@@ -41,7 +44,10 @@ def _compiled(lines: tuple[str, ...]) -> Callable[[str], bool]:
             try:
                 found = self.regex and regex.search(self.regex.pattern, file, timeout=_SECONDS)
             except TimeoutError:
-                raise _bad(str(self.pattern), f"did not finish in {_SECONDS:g} s on {file}") from None
+                glob = str(self.pattern)
+                source = _written_in.get(glob.lstrip("./"))
+                fault = f"did not finish in {_SECONDS:g} s on {file}"
+                raise _bad(glob, f"of {source} {fault}" if source else fault, source) from None
             return RegexMatchResult(found) if found else None  # type: ignore[arg-type]
 
     def pattern(line: str) -> GitIgnoreSpecPattern:
@@ -54,10 +60,11 @@ def _compiled(lines: tuple[str, ...]) -> Callable[[str], bool]:
     return GitIgnoreSpec([pattern(line) for line in lines if line], backend="simple").match_file
 
 
-def problem(globs: Iterable[str]) -> str | None:
+def problem(globs: Iterable[str], source: str) -> str | None:
     """For readers, which know the file. Plain globs are not compiled, since that import is slow."""
     try:
         for glob in globs:
+            _written_in[glob.lstrip("./")] = source
             if len(glob) > MAX_GLOB or set(glob) & set("![\\"):
                 matcher([glob])
                 _compiled((glob,))
@@ -66,8 +73,8 @@ def problem(globs: Iterable[str]) -> str | None:
     return None
 
 
-def _bad(glob: str, fault: str) -> InputError:
-    return InputError("bad_glob", f"The glob {describe(glob)} {fault}.")
+def _bad(glob: str, fault: str, source: str | None = None) -> InputError:
+    return InputError("bad_glob", f"The glob {describe(glob)} {fault}.", source)
 
 
 def literal(path: str) -> str:

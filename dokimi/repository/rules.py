@@ -1,6 +1,7 @@
 """The config and the policy. They come from the base ref, so that a change cannot pick its own rules."""
 
 import posixpath
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import TypeVar
 
 from dokimi import documents, harnesses
 from dokimi.errors import InputError
+from dokimi.models import names
 from dokimi.places import in_ci
 from dokimi.records.base import Written
 from dokimi.records.config import Config, Policy
 from dokimi.repository import globs
+from dokimi.repository.discovery import entries_of
 from dokimi.repository.tree import Tree
 
 FOLDERS = (".github/dokimi", ".dokimi")
+_PLACEHOLDER = re.compile(r"\{(?!skill\}|name\})\w+\}")
 
 W = TypeVar("W", bound=Written)
 Source = Callable[[str], bytes | None]
@@ -43,18 +47,35 @@ def _first(source: Source, paths: list[str], kind: type[W]) -> W | None:
 
 
 def _load(path: str, data: bytes, kind: type[W]) -> W:
-    """A misspelt harness is refused here, since once it was merged it would stop every check."""
     root = documents.Node.parse(path, data)
     loaded = root.convert(kind)
-    for key in ("shared", "ignore"):
-        if fault := globs.problem(root[key].texts()):
-            raise root[key].error(fault)
-    if isinstance(loaded, Config) and loaded.plan.harness:
-        try:
-            harnesses.entry_of(loaded.plan.harness)
-        except InputError as error:
-            raise InputError(error.code, f"{path}: {error.message}", "plan.harness") from error
+    if isinstance(loaded, Config):
+        _check(root, loaded)
     return loaded
+
+
+def _check(root: documents.Node, config: Config) -> None:
+    """These mistakes are refused on reading, since once merged they would stop or blind every check."""
+    for key in ("shared", "ignore"):
+        if fault := globs.problem(root[key].texts(), root.origin.path):
+            raise root[key].error(fault)
+    plan = root["plan"]
+    named = [(node, names.parse) for key in ("models", "judge", "fallback") for node in plan[key].items()]
+    for node, check in [*named, *((node, harnesses.entry_of) for node in plan["harness"].items())]:
+        try:
+            check(node.text())
+        except InputError as error:
+            placed = node.error(error.message)
+            raise InputError(error.code, placed.message, placed.field) from error
+    for node in [root["defaults"]["suite"], *(entry["suite"] for entry in root["subjects"].items())]:
+        groups = [group for _, group in node.pairs()] if node.is_mapping else [node]
+        for glob in (glob for group in groups for glob in group.texts()):
+            if unknown := _PLACEHOLDER.search(glob):
+                raise node.error(f"{unknown[0]} stands for nothing. Use {{skill}} or {{name}}.")
+    try:
+        entries_of(config)
+    except InputError as error:
+        raise InputError(error.code, root["subjects"].error(error.message).message, error.field) from error
 
 
 def _candidates(root: Path, named: Path | None) -> tuple[list[str], list[str]]:

@@ -107,7 +107,7 @@ def _image(draft: Draft, folder: str, settings: Node) -> None:
     skills = {"skills"} | {posixpath.dirname(name) for name in held if name.endswith("/SKILL.md")}
     ignore = reading.text(held[".dockerignore"]).split("\n") if ".dockerignore" in held else []
     globs = [re.sub(r"^(!?)/?", r"\1/", line.strip()) for line in ignore if line.strip()[:1] not in "#"]
-    if fault := problem(globs):
+    if fault := problem(globs, held.get(".dockerignore", "")):
         raise InputError("bad_glob", f"{held['.dockerignore']}: {fault}", held[".dockerignore"])
     ignored = matcher(globs)
     context = {name: real for name, real in held.items() if not inside(name, skills) and not ignored(name)}

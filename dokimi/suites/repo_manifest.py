@@ -23,7 +23,7 @@ def read_manifest(tree: Tree, path: str) -> RepoManifest:
 
 def _manifest(root: Node) -> RepoManifest:
     manifest = root.convert(RepoManifest)
-    if fault := problem(manifest.guidance.globs):
+    if fault := problem(manifest.guidance.globs, root.origin.path):
         raise root["guidance"]["globs"].error(fault)
     return manifest
 
