@@ -13,6 +13,7 @@ from dokimi.planning.measure import against_none
 from dokimi.records.base import first_error
 from dokimi.records.config import Config
 from dokimi.records.verdict import Next
+from dokimi.reports.listing import if_it_helps
 from dokimi.reports.text import count, usd
 from dokimi.repository.survey import Survey
 
@@ -65,6 +66,7 @@ def _first_run(survey: Survey, chosen: Assessed) -> Next:
     )
     why = f"Measure whether {chosen.id} helps at all: about {count(plan.forecast.cells, 'cell')}"
     why += ", once `prices` in the config gives the model's price." if cost is None else f" and {usd(cost)}."
+    why += if_it_helps(plan)
     available = providers.available(os.environ)
     for name in dict.fromkeys(model.provider for model in plan.settings.models):
         if name not in available and providers.provider(name).credentials:

@@ -48,9 +48,13 @@ def forecast(blocks: Iterable[Block], arms: Mapping[str, Arm], settings: Setting
             gated = stats.forecast(len(block.tasks), rule_of(block, settings, 1), stored)
             cells, least, waves = cells + round(gated.typical), round(gated.least), round(gated.waves)
         calls = _AGENTS.get(settings.harness, _OTHER_AGENT)[0] + any(map(graders.needs_judge, block.tasks))
+        compared = [arms[block.arms["candidate"]]]
+        if block.reference == "none" or (block.reps and "none" in block.arms):
+            compared.append(Arm())
         for model in (each for each in settings.models if not finished(block, settings, each.id)):
-            arm = arms[block.arms["candidate"]]
-            price = fmean(_cell_usd(task, arm, model, settings) for task in block.tasks[:200])
+            price = fmean(
+                _cell_usd(task, arm, model, settings) for task in block.tasks[:200] for arm in compared
+            )
             given = [cell for cell in block.given if cell.model == model.id]
             brought = sum(not cell.stored for cell in given)
             unaided = {(each.task, each.rep) for each in given if each.stored and each.arm == "none"}

@@ -88,10 +88,19 @@ def forecast(plan: Plan) -> str:
     expected, cap = plan.forecast, plan.settings.max_usd
     time = f", {duration(expected.seconds)}" if expected.seconds else ""
     line = f"Forecast: about {count(expected.cells, 'cell')}{time} and {usd(expected.usd)}"
-    line += f", against a cap of {usd(cap)}."
+    line += f", against a cap of {usd(cap)}.{if_it_helps(plan)}"
     if expected.usd > cap and expected.least_usd:
         line += f" The quickest possible verdict costs {usd(expected.least_usd)}."
     return line
+
+
+def if_it_helps(plan: Plan) -> str:
+    """The forecast is for no difference. Against no skill that is a dear case, and not the usual one."""
+    unaided = any(block.reference == "none" for subject in plan.subjects for block in subject.blocks)
+    if not unaided or not 0 < plan.forecast.least_cells < plan.forecast.cells:
+        return ""
+    least = count(plan.forecast.least_cells, "cell")
+    return f" That is if the skill makes no difference; if it clearly helps, as few as {least} will do."
 
 
 def caps(plan: Plan, spent: float) -> Iterator[str]:

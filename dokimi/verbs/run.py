@@ -13,6 +13,7 @@ from dokimi.records.earlier import Run
 from dokimi.records.output import ERROR_VERDICTS, CliOutput
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result, empty_result
+from dokimi.reports.listing import if_it_helps
 from dokimi.reports.text import count, log, usd
 from dokimi.verbs import DESIGN
 from dokimi.verbs.context import Context
@@ -102,7 +103,7 @@ def _draw(context: Context, plan: Plan, traces: Path, share: int | None = None) 
     options, limited = context.options, _limited(plan, context.options)
     models = ", ".join(model.id for model in plan.settings.models)
     cells, cap = count(plan.forecast.cells, "cell"), usd(limited.settings.max_usd)
-    log(f"Forecast: about {cells} on {models}, {usd(plan.forecast.usd)}. Cap: {cap}.")
+    log(f"Forecast: about {cells} on {models}, {usd(plan.forecast.usd)}. Cap: {cap}.{if_it_helps(plan)}")
     cache_dir = places.cache_dir(options)
     result = run_plan(limited, context.git, cache_dir, traces, options.fresh, share)
     if share is None:
