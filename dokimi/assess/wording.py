@@ -114,8 +114,8 @@ def _subjects(assessment: Assessment) -> Iterator[Block]:
 def _unowned(paths: Sequence[str]) -> Iterator[Block]:
     if paths:
         yield Sentence(
-            f"No subject has {count(len(paths), 'suite file')}. Skills among fixtures or in a task's"
-            " environment are not subjects. To use a file, name it under `subjects` in the config."
+            f"Found {count(len(paths), 'suite file')} that no subject uses. Skills among fixtures or in a"
+            " task's environment are not subjects. To use a file, name it under `subjects` in the config."
         )
         yield from bullets([Code(path) for path in paths], _EXAMPLES)
 

@@ -18,6 +18,14 @@ def _command(plan: Plan, *added: str, without: Sequence[str] = ()) -> list[str]:
     return ["dokimi", plan.flow, *kept, *added]
 
 
+def _contradicts_its_base(subjects: Sequence[SubjectVerdict]) -> bool:
+    rows = [(each, row) for subject in subjects for each in subject.measurements for row in each.tasks]
+    edited = {(each.subject, row.task) for each, row in rows if each.block == "new_tests"}
+    return any(
+        (each.subject, row.task) in edited for each, row in rows if each.outcome == "fail" and row.flag
+    )
+
+
 def next_steps(
     plan: Plan, result: Result, verdict: Verdict, subjects: Sequence[SubjectVerdict]
 ) -> list[Next]:
@@ -34,7 +42,13 @@ def next_steps(
         narrowed = ("--subject", subjects[0].id) if len(subjects) > 1 else ()
         if any(each.neighbour_of for each in plan.subjects):
             narrowed = ()
-        return [Next(_command(plan, *narrowed), "Check again after mending it.")]
+        why = "Check again after mending it."
+        if _contradicts_its_base(subjects):
+            why += (
+                " This change also edits a test that now fails as the base ref has it. If that is intended, a"
+                " maintainer can accept the commit with the workflow's `waive` input."
+            )
+        return [Next(_command(plan, *narrowed), why)]
     if unfinished and result.status in ("capped", "unaffordable"):
         price = math.ceil(200 * sum(each.finish_usd for each in unfinished) + 1) / 100
         cap = f"{max(plan.settings.max_usd, price):g}"
@@ -43,7 +57,7 @@ def next_steps(
     if unfinished:
         reps = str(max(2 * each.rounds + each.finish_cells // len(each.tasks) for each in unfinished) + 1)
         return [Next(_command(plan, "--max-reps", reps), "Draw more repetitions; finished cells are free.")]
-    skipped = any(skip.gating for each in plan.subjects for skip in each.not_run)
+    skipped = any(skip.gating for each in plan.subjects if each.blocks for skip in each.not_run)
     if verdict == "inconclusive" and skipped and not plan.settings.allow_unsupported:
         return [Next(_command(plan, "--allow-unsupported"), "Get a verdict from the tasks that can be run.")]
     if verdict == "pass" and plan.settings.depth == "smoke":

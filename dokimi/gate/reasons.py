@@ -29,7 +29,7 @@ def rule_on(
         tasks = some(list(dict.fromkeys(loss.task for loss in lost)))
         total = count(sum(loss.cells for loss in lost), "cell")
         cause = f": {lost[0].error.message}" if lost else "."
-        return Settled("infra_error", f"Errors left {total} of {tasks} without a score{cause}")
+        return Settled("infra_error", f"Errors left {total} without a score (in {tasks}){cause}")
     if measured.unavailable:
         return Settled(
             "invalid", f"The skill never reached the agent in {count(measured.unavailable, 'cell')}."

@@ -93,7 +93,7 @@ def _without_a_model(plan: Plan, subject: SubjectPlan) -> list[Settled]:
     skipped = [each for each in subject.not_run if each.gating]
     if skipped and not plan.settings.allow_unsupported:
         tasks = some([each.task for each in skipped])
-        found.append(Settled("inconclusive", f"Not run: {tasks}. {skipped[0].reason}"))
+        found.append(Settled("inconclusive", f"Could not run {tasks}: {skipped[0].reason.rstrip('.')}."))
     return found
 
 

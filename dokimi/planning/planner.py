@@ -18,7 +18,7 @@ from dokimi.planning import settings
 from dokimi.planning.forecast import forecast, total
 from dokimi.planning.setups import setup_of
 from dokimi.planning.suites import quality, smoke_set, suite_hash
-from dokimi.records.base import ArmName, digest
+from dokimi.records.base import ArmName, Finding, digest
 from dokimi.records.baseline import Setup
 from dokimi.records.cells import BlockKind
 from dokimi.records.chat import ModelSpec
@@ -28,6 +28,7 @@ from dokimi.records.subjects import Arm, Subject
 from dokimi.records.tasks import Suite, Task
 from dokimi.reports.text import usd
 from dokimi.repository.survey import Snapshot, Survey
+from dokimi.repository.tree import join
 
 _REPEATED = (
     *("target", "repo", "out_dir", "config", "changed_from", "head", "subject", "task", "plan", "model"),
@@ -48,8 +49,21 @@ def outline(snapshot: Snapshot, subject: Subject, suite: Suite) -> SubjectPlan:
         subject.path,
         tasks=tasks,
         trigger_queries=len(suite.tasks) - tasks,
-        findings=[*(skill.findings if skill else []), *snapshot.suite(subject).findings],
+        findings=[
+            *(skill.findings if skill else []),
+            *snapshot.suite(subject).findings,
+            *_unused_evals(subject),
+        ],
     )
+
+
+def _unused_evals(subject: Subject) -> list[Finding]:
+    """A misspelt `suite` in the config would otherwise leave the subject unmeasured in silence."""
+    folder = join(subject.path, "evals")
+    if subject.suite or subject.kind == "repo" or folder not in subject.hidden:
+        return []
+    message = "These evals are not used, since the `suite` that the config gives matches nothing."
+    return [Finding("warning", "unused_evals", message, folder)]
 
 
 def hashed_outline(snapshot: Snapshot, subject: Subject) -> SubjectPlan:

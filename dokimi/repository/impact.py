@@ -1,5 +1,6 @@
 """What a change touches: subjects, suites, shared files, ignored files, and files that nothing claims."""
 
+import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,8 @@ from dokimi.repository.globs import literal, matcher
 from dokimi.repository.names import is_ignored
 from dokimi.repository.renames import renames
 from dokimi.repository.tree import Tree, inside, lineage, relative
+
+_EMPTY_BLOBS = {hashlib.new(name, b"blob 0\0").hexdigest() for name in ("sha1", "sha256")}
 
 Pair = tuple[Subject | None, Subject | None]
 
@@ -108,7 +111,9 @@ def impact(
         claimed.update(shared, (paths[path] for path in shared & paths.keys()))
 
     rest = changed - claimed
-    unclaimed = _unclaimed(trees, rest, known, [*before, *after], config)
+    unclaimed = _unclaimed(
+        trees, rest - _new_and_empty(approved, candidate, rest), known, [*before, *after], config
+    )
     # A skill that is still there but no longer found has not been removed: it has left the gate's sight.
     hiding = (path for path in lost if path in candidate.entries and path not in candidate.links)
     unclaimed |= {path for path in hiding if not matcher(listed(config.ignore))(path)}
@@ -210,6 +215,12 @@ def _spare(tree: Tree, subject: Subject) -> Iterator[str]:
     if subject.kind != "repo":
         nested = set(subject.nested)
         yield from (path for path in tree.below(subject.path) if not inside(path, nested))
+
+
+def _new_and_empty(approved: Tree, candidate: Tree, paths: set[str]) -> set[str]:
+    """Such as the file of `dokimi pr-check --json > out.json`, which the shell has just made."""
+    added = paths - approved.entries.keys() - set(candidate.links)
+    return {path for path in added if (file := candidate.file(path)) and file.sha in _EMPTY_BLOBS}
 
 
 def _unclaimed(

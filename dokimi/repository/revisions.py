@@ -12,7 +12,10 @@ from dokimi.repository import ci
 from dokimi.repository.git import Git
 
 _USUAL = ("main", "master", "trunk", "develop")
-_LITTER = ("__pycache__", ".DS_Store", ".nox", ".venv", "venv", "node_modules", ".dokimi/out")
+_LITTER = (
+    *("__pycache__", ".DS_Store", ".nox", ".venv", "venv", "node_modules", ".dokimi/out"),
+    *(".*.sw[a-p]", "*~", ".#*", "*.orig", "*.rej"),
+)
 """Never part of a change while untracked, even where no .gitignore says so."""
 
 
@@ -34,9 +37,12 @@ def base_commit(git: Git, ref: str | None) -> str:
     for branch in [target] if target else ["HEAD", *_USUAL]:
         if commit := git.commit(f"refs/remotes/origin/{branch}") or git.commit(f"refs/heads/{branch}"):
             return commit
+    remedy = "Commit to main"
+    if "origin" in git.run("remote").split():
+        remedy = "Fetch it with `git fetch origin '+refs/heads/*:refs/remotes/origin/*'`"
     raise InputError(
         "no_base",
-        f"{git.root} has no default branch to compare with. Commit to main, or pass --changed-from REF.",
+        f"{git.root} has no default branch to compare with. {remedy}, or pass --changed-from REF.",
         "--changed-from",
     )
 
