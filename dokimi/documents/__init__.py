@@ -7,10 +7,11 @@ from dokimi.documents.node import Node
 from dokimi.documents.syntax import decode
 from dokimi.documents.values import plain
 
-__all__ = ["Node", "decode", "front_matter", "load", "parse", "split_front_matter"]
+__all__ = ["FRONT_MATTER", "Node", "decode", "front_matter", "load", "parse", "split_front_matter"]
 
 T = TypeVar("T")
-_FRONT_MATTER = re.compile(r"(\s*+---[ \t]*\n.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+FRONT_MATTER = re.compile(r"(\s*+---[ \t]*\n)(.*?)(^(?:---|\.\.\.)[ \t]*$\n?)(.*)", re.DOTALL | re.MULTILINE)
+"""The opening line, the keys, the closing line and the body."""
 
 
 def parse(path: str, data: bytes) -> object:
@@ -26,12 +27,12 @@ def load(path: str, data: bytes, type: type[T]) -> T:
 def split_front_matter(path: str, text: str) -> tuple[Node, str]:
     """The mapping between the opening `---` lines, which may be absent, and the text after it."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    found = _FRONT_MATTER.match(text)
-    head = Node.of_text(path, found[1] if found else "", "YAML")
+    found = FRONT_MATTER.match(text)
+    head = Node.of_text(path, found[1] + found[2] if found else "", "YAML")
     if found is None and re.match(r"\s*+---[ \t]*\n", text):
         raise head.error("the front matter has no closing `---` line.", "bad_syntax")
     head.pairs()
-    return head, text[found.end() :] if found else text
+    return head, found[4] if found else text
 
 
 def front_matter(path: str, text: str) -> tuple[dict[str, object], str]:

@@ -1,16 +1,15 @@
 """An arm's files as text for a model."""
 
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from dokimi.documents import FRONT_MATTER
 from dokimi.records.files import File, Files, Read
 from dokimi.records.subjects import Arm, Skill
 from dokimi.sandboxes.base import LIBRARY
 
 MAX_TEXT_BYTES = 1 << 20
 _MAX_NAMED_FILES = 20
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:.*\n)*?---[ \t]*(?:\n|\Z)")
 
 
 def decode(data: bytes) -> str | None:
@@ -31,7 +30,8 @@ def shorten(text: str, limit: int) -> str:
 
 
 def body(skill_md: str) -> str:
-    return _FRONT_MATTER.sub("", skill_md).strip()
+    parts = FRONT_MATTER.match(skill_md)
+    return (parts[4] if parts else skill_md).strip()
 
 
 def offered(arm: Arm) -> dict[str, Skill]:

@@ -5,10 +5,9 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from dokimi.documents import front_matter
+from dokimi.documents import FRONT_MATTER, front_matter
 from dokimi.errors import InputError
 
-_PARTS = re.compile(r"(\s*+---[ \t]*\n)(.*?)(^(?:---|\.\.\.)[ \t]*$\n?)(.*)", re.DOTALL | re.MULTILINE)
 _ENTRY = r"""
     ^{indent} ["']? (?P<key> [\w.-]++ ) ["']? [ \t]*+ : [ \t]*+
     (?P<value>
@@ -43,13 +42,13 @@ _TOP = _entries()
 
 
 def body_start(text: str) -> int:
-    parts = _PARTS.match(text)
+    parts = FRONT_MATTER.match(text)
     return parts.start(4) if parts else 0
 
 
 def parse_header(path: str, text: str) -> Header | None:
     """None where there is no front matter."""
-    parts = _PARTS.match(text)
+    parts = FRONT_MATTER.match(text)
     if parts is None:
         return None
     values, fault = {}, None
@@ -82,7 +81,7 @@ def _alone(entry: str) -> dict[str, object]:
 
 def without_release_keys(text: str) -> str:
     """The text without `version`, `metadata.version` and `license`, and otherwise as it was typed."""
-    parts = _PARTS.match(text)
+    parts = FRONT_MATTER.match(text)
     if parts is None:
         return text
     kept = _TOP.sub(_kept, parts[2])

@@ -78,3 +78,9 @@ def test_a_limit_on_all_tool_calls_needs_no_tools():
 def test_an_unknown_harness_lists_the_known():
     with pytest.raises(InputError, match="builtin"):
         harnesses.load("bultin")
+
+
+def test_front_matter_may_end_with_dots(cell):
+    library = {"SKILL.md": File(text="---\nname: a\n...\nFirst.\n\n---\n\nSecond.\n")}
+    cell(harness="prompt", arm=Arm([Skill("a", "A.", ".")], library))
+    assert cell.calls[0].system == "First.\n\n---\n\nSecond."
