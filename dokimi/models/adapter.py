@@ -1,12 +1,15 @@
 """What each provider's adapter offers, and what the adapters share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Literal, Protocol, TypeVar
 
 import msgspec
 
+from dokimi.errors import InputError
 from dokimi.models.failures import unreadable
-from dokimi.records.chat import Message, Reply, Request, ToolCall, Usage
+from dokimi.models.providers import provider, require
+from dokimi.records.chat import Message, ModelSpec, Reply, Request, ToolCall, Usage
 
 Stop = Literal["end", "tools", "length", "refusal", "context"]
 Json = dict[str, object]
@@ -83,3 +86,18 @@ def alternate(
         elif blocks:
             turns.append((role, list(blocks)))
     return turns
+
+
+def connect(spec: ModelSpec, module: str, env: Mapping[str, str]) -> Adapter:
+    """The adapter in this module of the package. `env` holds only the provider's own variables."""
+    require([spec.provider], env)
+    for name, value in env.items():
+        if name.endswith(("_KEY", "_TOKEN")) and not (value.isascii() and value.isprintable()):
+            raise InputError("bad_credentials", f"{name} holds a character that no key has.", name)
+    try:
+        adapter: Adapter = import_module(f"dokimi.models.{module}").connect(spec, env)
+    except ModuleNotFoundError as error:
+        extra = provider(spec.provider).group
+        message = f"{spec.id} needs the package {error.name}. Install dokimi-ci[{extra}]."
+        raise InputError("missing_dependency", message, "--model") from error
+    return adapter

@@ -2,18 +2,17 @@
 
 import os
 import threading
-from importlib import import_module
 from typing import Self
 
-from dokimi.errors import FatalError, InputError
-from dokimi.models.adapter import Adapter
+from dokimi.errors import FatalError
+from dokimi.models.adapter import Adapter, connect
 from dokimi.models.caller import MeteredCaller
 from dokimi.models.halt import Halt
 from dokimi.models.lane import Lane
 from dokimi.models.line import Line
 from dokimi.models.money import Wallet
 from dokimi.models.prices import require_price
-from dokimi.models.providers import provider, require, secrets
+from dokimi.models.providers import provider, secrets
 from dokimi.records.chat import ModelSpec, Usage
 
 _START = 64
@@ -64,14 +63,4 @@ class Models:
 
 
 def _connect(spec: ModelSpec) -> Adapter:
-    entry, env = provider(spec.provider), secrets([spec.provider], os.environ)
-    require([spec.provider], env)
-    for name, value in env.items():
-        if name.endswith(("_KEY", "_TOKEN")) and not (value.isascii() and value.isprintable()):
-            raise InputError("bad_credentials", f"{name} holds a character that no key has.", name)
-    try:
-        adapter: Adapter = import_module(f"dokimi.models.{entry.adapter}").connect(spec, env)
-    except ModuleNotFoundError as error:
-        message = f"{spec.id} needs the package {error.name}. Install dokimi-ci[{entry.group}]."
-        raise InputError("missing_dependency", message, "--model") from error
-    return adapter
+    return connect(spec, provider(spec.provider).adapter, secrets([spec.provider], os.environ))

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Mapping
 from functools import cache
-from importlib import import_module
-from typing import Protocol
+from typing import Protocol, cast
 
 from dokimi.errors import InputError
-from dokimi.models.adapter import Json
+from dokimi.models.adapter import Json, connect
 from dokimi.models.base import Caller
 from dokimi.models.failures import Failure
 from dokimi.models.foreign import Bound, Foreign
-from dokimi.models.providers import PROVIDERS, require, secrets
+from dokimi.models.providers import PROVIDERS, secrets
 from dokimi.records.chat import ModelSpec, Reply
 
 APIS = {"messages": "Anthropic Messages", "responses": "OpenAI Responses", "completions": "Chat Completions"}
@@ -50,9 +49,7 @@ def require_protocol(who: str, protocol: str, model: ModelSpec) -> None:
 
 @cache
 def _connect(protocol: str, model: ModelSpec, env: tuple[tuple[str, str], ...]) -> Relayer:
-    require([model.provider], dict(env))
-    relayer: Relayer = import_module(f"dokimi.models.{protocol}").connect(model, dict(env))
-    return relayer
+    return cast(Relayer, connect(model, protocol, dict(env)))
 
 
 class Relay:

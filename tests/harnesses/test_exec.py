@@ -186,3 +186,9 @@ def test_an_agent_with_no_model_gates_a_pull_request(cli, pr, model, tmp_path):
     pr(skill(facts=dict.fromkeys(FACTS, "Wrong")), config(plan=plan))
     ran = cli("pr-check", env={"DOKIMI_EXEC_DIR": str(tmp_path / "own")}).expect(1, "fail")
     assert ran.json["cost"]["calls"] == 0 == len(model.calls)
+
+
+def test_a_key_pasted_with_its_quotes_is_named(cell, monkeypatch):
+    monkeypatch.setenv("DOKIMI_GATEWAY_KEY", "“gateway-key”")
+    with pytest.raises(InputError, match="DOKIMI_GATEWAY_KEY holds a character"):
+        run(cell, python("chat('hi')"))
