@@ -5,10 +5,19 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dokimi.documents import front_matter, load, parse
+from dokimi.documents import Node, front_matter
+from dokimi.documents.values import plain
 from dokimi.errors import InputError
 from dokimi.records.config import Config, Policy
 from dokimi.records.suite import SuiteFile
+
+
+def parse(path, data):
+    return plain(Node.parse(path, data).value)
+
+
+def load(path, data, kind):
+    return Node.parse(path, data).convert(kind)
 
 
 def refusal(path, text, kind=Config):

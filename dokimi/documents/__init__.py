@@ -1,27 +1,15 @@
 """Files that people write: YAML, JSON, TOML and front matter, read without guessing."""
 
 import re
-from typing import TypeVar
 
 from dokimi.documents.node import Node
 from dokimi.documents.syntax import decode
 from dokimi.documents.values import plain
 
-__all__ = ["FRONT_MATTER", "Node", "decode", "front_matter", "load", "parse", "split_front_matter"]
+__all__ = ["FRONT_MATTER", "Node", "decode", "front_matter", "split_front_matter"]
 
-T = TypeVar("T")
 FRONT_MATTER = re.compile(r"(\s*+---[ \t]*\n)(.*?)(^(?:---|\.\.\.)[ \t]*$\n?)(.*)", re.DOTALL | re.MULTILINE)
 """The opening line, the keys, the closing line and the body."""
-
-
-def parse(path: str, data: bytes) -> object:
-    """Plain values. The suffix chooses JSON or TOML; anything else is YAML, with the scalars of YAML 1.2."""
-    return plain(Node.parse(path, data).value)
-
-
-def load(path: str, data: bytes, type: type[T]) -> T:
-    """One of our own files, as its record. An empty file is an empty mapping."""
-    return Node.parse(path, data).convert(type)
 
 
 def split_front_matter(path: str, text: str) -> tuple[Node, str]:

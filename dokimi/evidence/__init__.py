@@ -13,13 +13,11 @@ secret. It checks the signatures itself, because a note that `verify` had left c
 
 `seal_report` bundles and attests `<out>/report/`. It needs the signing key, which a free verb never sees,
 so it is a verb of its own: a flow lists `seal` after the last verb that writes to that folder.
-
-`clear` removes the bundles and attestations, for a new plan in an old folder.
 """
 
 from dokimi.evidence.attesting import seal_report
 from dokimi.evidence.bundles import read
 from dokimi.evidence.checking import Evidence, check
-from dokimi.evidence.layout import cell_id_of, clear
+from dokimi.evidence.layout import cell_id_of
 
-__all__ = ["Evidence", "cell_id_of", "check", "clear", "read", "seal_report"]
+__all__ = ["Evidence", "cell_id_of", "check", "read", "seal_report"]

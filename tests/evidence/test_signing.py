@@ -13,7 +13,7 @@ from dokimi import evidence
 from dokimi.cli.chain import Step
 from dokimi.cli.isolation import _PUBLIC, needs_of
 from dokimi.errors import InvalidError
-from dokimi.evidence import envelopes, keys
+from dokimi.evidence import envelopes, keys, layout
 from dokimi.evidence.layout import Refused
 from dokimi.options import Options
 from dokimi.verbs import VERBS
@@ -187,7 +187,7 @@ def test_a_second_run_replaces_the_first(me, out):
     assert me.sign(write_cells(out, ["a", "d"], b"Falcon")) == first
     assert list((out / "attestations").iterdir()) == [envelope_of(out)]
     me("verify", out).expect(0)
-    evidence.clear(out)
+    layout.clear(out)
     assert sorted(each.name for each in out.iterdir()) == ["cells", "report"]
 
 

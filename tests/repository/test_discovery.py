@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dokimi.documents import load
+from dokimi.documents import Node
 from dokimi.errors import InputError
 from dokimi.records.config import Config
 from dokimi.repository.arms import arm_of
@@ -22,7 +22,9 @@ def skills(*folders):
 
 def found(repo, files, config=""):
     repo.commit(files)
-    return {s.id: s for s in discover(repo.tree(), load("config.yaml", config.encode(), Config))}
+    return {
+        s.id: s for s in discover(repo.tree(), Node.parse("config.yaml", config.encode()).convert(Config))
+    }
 
 
 def test_every_layout(repo):

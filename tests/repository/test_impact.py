@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from dokimi.documents import load
+from dokimi.documents import Node
 from dokimi.records.config import Config
 from dokimi.records.subjects import Subject
 from dokimi.repository.discovery import discover
@@ -41,7 +41,7 @@ def test_each_file_finds_its_owner(repo):
 def test_the_ignore_line_claims_what_it_should(repo):
     files = dict.fromkeys(["odd [1]/x", "!a", 'q"é.txt', "tools/y"], "2")
     line = change(repo, files, shared="tools/harness/**")["ignore_line"]
-    config, tree = load("config.yaml", line.encode(), Config), repo.tree()
+    config, tree = Node.parse("config.yaml", line.encode()).convert(Config), repo.tree()
     assert "tools/y" in config.ignore
     assert len(propose_ignore(tree, discover(tree, Config()), Config())) == 4
     assert propose_ignore(tree, discover(tree, config), config) == []

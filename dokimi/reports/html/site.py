@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dokimi.errors import InputError
 from dokimi.records.base import digest
-from dokimi.records.history import Histories, History
+from dokimi.records.history import History
 from dokimi.reports.html.badge import render_badge
 from dokimi.reports.html.chart import chart, model_changes, sparkline
 from dokimi.reports.html.page import Frame, render_page
@@ -16,11 +16,9 @@ from dokimi.reports.html.standing import Standing, lift_tone, standing
 Link = Callable[[str], str]
 
 
-def write_site(histories: Histories | Iterable[History], folder: Path) -> None:
+def write_site(histories: Iterable[History], folder: Path) -> None:
     """Links are relative, so the folder works from a disk or under any path. Its other files are kept."""
-    standings = [
-        standing(each) for each in (histories.subjects if isinstance(histories, Histories) else histories)
-    ]
+    standings = [standing(each) for each in histories]
 
     def write(name: str, text: str) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
