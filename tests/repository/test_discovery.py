@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from tests.support.corpus import FOLDERS, needs_corpus
 
 from dokimi.documents import Node
 from dokimi.errors import InputError
@@ -12,7 +13,6 @@ from dokimi.repository.globs import expand, literal, matcher
 from dokimi.repository.skills import read_skill
 from tests.support.repo import skill_md
 
-CORPUS = Path(__file__).parents[3] / "shared/corpus"
 MANIFEST = "schema: repo_manifest.v1\nguidance: {globs: [RULES.md]}\n"
 
 
@@ -186,8 +186,8 @@ def test_globs(repo):
         assert list(filter(matcher([literal(name)]), names)) == [name]
 
 
-@pytest.mark.skipif(not CORPUS.is_dir(), reason="needs the corpus of public repositories")
-@pytest.mark.parametrize("source", sorted(CORPUS.glob("*/")), ids=lambda path: path.name)
+@needs_corpus
+@pytest.mark.parametrize("source", FOLDERS, ids=lambda path: path.name)
 def test_public_repositories(repo, source):
     shutil.copytree(source, repo.path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     subjects = found(repo, {}).values()

@@ -1,20 +1,17 @@
 """Suites written for other tools reach a verdict as they are."""
 
-import csv
 import json
 import re
 import shutil
 
 import pytest
+from tests.support.corpus import CORPUS, ROWS, needs_corpus
 
 from tests.subjects.agents import router
-from tests.support.cli import FACTS, ROOT, config, recite, skill
+from tests.support.cli import FACTS, config, recite, skill
 from tests.support.judge import is_judging, rule
 from tests.support.model_server import Answer
 
-CORPUS = ROOT.parent / "shared/corpus"
-SOURCES = CORPUS / "SOURCES.tsv"
-ROWS = list(csv.DictReader(SOURCES.read_text().splitlines(), delimiter="\t")) if SOURCES.exists() else []
 ASK = "Name the staging."
 SAMPLES = {
     "evals.json": {"evals.json": json.dumps({"evals": [{"prompt": ASK, "assertions": ["Says Heron"]}]})},
@@ -97,7 +94,7 @@ def test_public_repository_validates_with_its_task_count(repo, cli, row):
     assert found - DOUBLED.get(name, 0) == int(row["number_of_tasks"]) + DIFFERENCES.get(name, 0)
 
 
-@pytest.mark.skipif(not ROWS, reason="needs the public repositories")
+@needs_corpus
 @pytest.mark.parametrize(
     ("name", "folder"),
     [
@@ -131,7 +128,7 @@ def test_public_suite_fails_an_edit_that_silences_the_agent(repo, cli, model, na
     assert ran.json["subjects"][0]["path"] == folder
 
 
-@pytest.mark.skipif(not ROWS, reason="needs the public repositories")
+@needs_corpus
 def test_public_trigger_set_fails_an_emptied_description(repo, cli, model):
     copy(repo, "melanie531/sample-agent-skill-eval")
     repo.commit(config())

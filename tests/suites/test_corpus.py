@@ -1,18 +1,14 @@
 """Suites from public repositories, where a copy lies beside this one."""
 
-import csv
 import posixpath
 import shutil
 from pathlib import Path
 
 import pytest
+from tests.support.corpus import CORPUS, ROWS
 
 from dokimi.records.subjects import Subject
 from dokimi.suites import declared_skills, is_suite_path, read_suite
-
-CORPUS = Path(__file__).parents[3] / "shared/corpus"
-SOURCES = CORPUS / "SOURCES.tsv"
-ROWS = list(csv.DictReader(SOURCES.read_text().splitlines(), delimiter="\t")) if SOURCES.exists() else []
 
 # For each repository: the tasks that are not read, and the files that are named in a finding for it.
 UNREAD = {
