@@ -10,7 +10,7 @@ from dokimi.records.cells import Grade, Stop
 from dokimi.records.chat import ModelSpec, Usage
 from dokimi.records.experiment_file import Container, Variable
 from dokimi.records.plan import Cap, Forecast, Revision, Settings, Skipped
-from dokimi.records.result import Origin
+from dokimi.records.result import Origin, Status
 from dokimi.records.subjects import Arm
 from dokimi.records.tasks import Task
 
@@ -147,7 +147,7 @@ class JobFile(Document, tag="job.v1"):
 
     plan_hash: str
     verb: str
-    status: Literal["complete", "capped", "unaffordable", "error"]
+    status: Status
     cap_usd: float
     spent: Usage
     lost: dict[str, Problem]

@@ -11,12 +11,13 @@ from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Plan
 
 Origin = Literal["local", "github", "forgejo"]
+Status = Literal["complete", "capped", "unaffordable", "error"]
 
 
 class Result(Document, tag="result.v1"):
     plan_hash: str
     run_id: str
-    status: Literal["complete", "capped", "unaffordable", "error"]
+    status: Status
     started: int
     """Seconds since 1970."""
     seconds: float

@@ -3,6 +3,9 @@
 from dokimi.records.base import Finding, Record
 from dokimi.records.files import Files
 
+NEEDS_BUILD = "build:"
+"""The image of a task that has only a Dockerfile to build."""
+
 
 class Assertion(Record):
     """One check. `type` is a key of `graders.CHECKS` or `llm-rubric`, without its `not-` prefix."""

@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from dokimi.errors import InputError
-from dokimi.records.tasks import Environment
+from dokimi.records.tasks import NEEDS_BUILD, Environment
 from dokimi.sandboxes.base import LIBRARY, Sandbox
 from dokimi.sandboxes.bubblewrap import Bubblewrap
 from dokimi.sandboxes.containers import Engine
@@ -54,7 +54,7 @@ def open_sandbox(name: str) -> Sandbox | None:
 def unsupported(name: str, environment: Environment) -> str | None:
     """Why a task cannot run in a sandbox, with the remedy."""
     image, workdir = environment.image, environment.workdir
-    if image == "build:":
+    if image == NEEDS_BUILD:
         return (
             "It has only a Dockerfile, and dokimi builds no images. Build it, and name the image in the task."
         )

@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 from dokimi.errors import DokimiError, FatalError, RunCapReached, interrupted
 from dokimi.models.client import Models
 from dokimi.records.cells import Cell
 from dokimi.records.plan import Plan
+from dokimi.records.result import Status
 from dokimi.redaction import scrub
 from dokimi.reports.progress import Progress
 from dokimi.scheduler.workers import Workers
@@ -20,7 +21,7 @@ _HOPELESS = 12
 
 class Flight(Generic[T]):
     def __init__(self, plan: Plan, models: Models, draw: Callable[[T], Cell], progress: Progress) -> None:
-        self.status: Literal["complete", "capped", "unaffordable", "error"] = "complete"
+        self.status: Status = "complete"
         self.error: DokimiError | None = None
         self._plan, self._models, self._progress = plan, models, progress
         self._queue: deque[T] = deque()

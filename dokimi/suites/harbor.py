@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dokimi.documents import Node
 from dokimi.errors import InputError
 from dokimi.records.files import File, Files
-from dokimi.records.tasks import Assertion, Task
+from dokimi.records.tasks import NEEDS_BUILD, Assertion, Task
 from dokimi.repository.globs import matcher, problem
 from dokimi.repository.tree import inside, join, relative
 from dokimi.suites import inputs
@@ -17,7 +17,6 @@ from dokimi.suites.dockerfiles import Recipe, read_dockerfile
 from dokimi.suites.draft import Draft, seconds
 from dokimi.suites.reading import Reading, folder_of
 
-NEEDS_BUILD = "build:"
 _SIGNS = ("verifier", "agent", "schema_version")
 _OTHER_KEYS = ("version", "task", "metadata", "environment", "solution", "source", "artifacts", "steps")
 _CANARY = re.compile(r"\s*(?:<!--(?=.*-->\s*$)|#).*canary", re.IGNORECASE)
