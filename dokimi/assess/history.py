@@ -22,7 +22,7 @@ from dokimi.repository.survey import Snapshot, Survey
 
 
 class _Past(Survey):
-    """One commit against its parent. The change after it has read the commit already."""
+    """One commit against its parent. `known` is that commit, if it was read as the parent of a later one."""
 
     def __init__(self, today: Survey, options: Options, known: Snapshot | None) -> None:
         super().__init__(today.git, options, compares=True)

@@ -30,7 +30,7 @@ def free_options(survey: Survey) -> Options:
 
 
 def planner_with(survey: Survey, options: Options) -> Planner:
-    """It shares all that the survey has read."""
+    """A planner under other options, which shares all that the survey has read."""
     view = copy(survey)
     view.options = options
     return Planner(view)

@@ -14,7 +14,9 @@ MAX_STORED = 10
 _SMOKE_TASKS_WITHOUT_SKILL = 8
 _FULL_REPS = 3
 _BEARABLE_LOSS = 0.1
+"""The share of a comparison's cells that errors may take."""
 _ONE_SIDED = 0.8
+"""With this share of the losses on one arm, only a quarter as many are bearable."""
 
 
 class Slot(NamedTuple):

@@ -29,6 +29,7 @@ _IMAGE_TOKENS = 16_000
 _PREAMBLE_TOKENS = 1000
 _EACH_PART = 20
 _DEFERRED = 0
+"""Stands for the fingerprint of every tool that is loaded only on demand."""
 
 
 class Refused(Exception):

@@ -13,6 +13,7 @@ from dokimi.models.halt import Halt
 
 _WINDOW = 20
 _MOST = 12
+"""This many refusals among the last `_WINDOW` attempts show a real limit."""
 _CAREFUL_SECONDS = 10.0
 _LONGEST_PAUSE = 60.0
 

@@ -14,6 +14,7 @@ THROTTLED_SECONDS = 90.0
 LONGEST_WAIT = 300.0
 FIRST_PAUSE = 0.1
 _MANY = 3
+"""This many rejections, or failing tasks, put the fault with the model and not with one prompt."""
 
 _ADVICE = {
     Kind.DENIED: " Check the key, the address and the model's name.",

@@ -20,7 +20,7 @@ from dokimi.records.tasks import Task
 from dokimi.reports.text import count, some, usd
 
 _RENEW_AFTER = 21 * 24 * 3600
-"""Nine nights before a record's cells expire."""
+"""A record this old is due. That leaves nine nights to renew it before its cells pass `MAX_AGE`."""
 _CELLS_AN_ARM = 40
 _LEAST_REPS = 3
 

@@ -69,9 +69,7 @@ class Contest:
     def opening(self) -> list[Order]:
         """Earlier runs' cells of the reference arm are taken in first, since they change what is drawn."""
         reference = self.block.reference
-        if reference is None:
-            return []
-        if self._finished:
+        if reference is None or self._finished:
             return []
         # A task with live cells in the plan is being topped up, and must replay as it was.
         brought = {cell.task for cell in self.cells if cell.arm in ("candidate", reference)}

@@ -24,7 +24,8 @@ def claims(root: Node, named: bool) -> bool:
 
 def read(root: Node, reading: Reading) -> list[Task]:
     tree, folder = reading.tree, folder_of(root)
-    case, front, prompt = root, root["none"], root["execution"]["prompt"].text()
+    absent = Node(root.origin, None)
+    case, front, prompt = root, absent, root["execution"]["prompt"].text()
     if root.origin.path.endswith(".md"):
         case = reading.document(path) if tree.file(path := join(folder, "case.yaml")) else front
     if tree.file(path := join(folder, "prompt.md")):
