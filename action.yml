@@ -129,8 +129,11 @@ inputs:
   shards:
     description: "The most jobs in a matrix. Default: 256."
     default: ""
+  shard-cells:
+    description: "Make one job for about this many cells. In the action, `record` and `revalidate` fan out past it."
+    default: ""
   keep-report:
-    description: "Also write the attested report under reports/evals/."
+    description: "Write the attested report under reports/evals/. `publish` commits it."
     default: "false"
   validate:
     description: "Check the bundles without unpacking them. Outside a flow, make none."
@@ -178,7 +181,7 @@ inputs:
     description: "Leave these verbs to another job."
     default: ""
   download:
-    description: "The artifact of an earlier job, to go on from."
+    description: "The artifact of an earlier job, to go on from. A glob merges several."
     default: ""
   artifact-name:
     description: "The name of the uploaded artifact. `fetch` finds only those with the default name."
@@ -206,6 +209,18 @@ outputs:
   artifact:
     description: "The name of the artifact that holds the out-dir."
     value: ${{ steps.conclude.outputs.artifact }}
+  matrix:
+    description: "If the run fans out, the matrix of its `run` jobs, as JSON."
+    value: ${{ steps.conclude.outputs.matrix }}
+  judge-matrix:
+    description: "The same for its `judge` jobs, if it has any."
+    value: ${{ steps.conclude.outputs.judge-matrix }}
+  subject-checksums:
+    description: "With sign-with: github, that input of actions/attest."
+    value: ${{ steps.conclude.outputs.subject-checksums }}
+  predicate-path:
+    description: "With sign-with: github, that input of actions/attest."
+    value: ${{ steps.conclude.outputs.predicate-path }}
   subjects:
     description: "Subjects that got a verdict."
     value: ${{ steps.conclude.outputs.subjects }}
@@ -318,7 +333,8 @@ runs:
       continue-on-error: true
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
-        name: ${{ inputs.download }}
+        pattern: ${{ inputs.download }}
+        merge-multiple: true
         path: ${{ inputs.out-dir || format('{0}/dokimi/out', runner.temp) }}
     - name: Start
       id: start
@@ -331,6 +347,8 @@ runs:
         DOKIMI_INPUTS: ${{ toJSON(inputs) }}
     - name: Reserve the run's cap
       if: steps.start.outputs.ledger != ''
+      # Jobs of a matrix that are run again all upload the same reservation, and all but one may be refused.
+      continue-on-error: ${{ inputs.filter != '' }}
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: dokimi-reserved
@@ -393,13 +411,6 @@ runs:
       working-directory: ${{ github.action_path }}/sessions
       env:
         DOKIMI_JOB: "true"
-    - name: compare
-      if: contains(steps.start.outputs.verbs, ' compare ')
-      run: nox -s compare
-      shell: bash
-      working-directory: ${{ github.action_path }}/sessions
-      env:
-        DOKIMI_JOB: "true"
     - name: judge
       if: contains(steps.start.outputs.verbs, ' judge ')
       run: exec nox -s judge # exec: so that it hears of a cancellation
@@ -438,6 +449,13 @@ runs:
     - name: seal
       if: contains(steps.start.outputs.verbs, ' seal ')
       run: nox -s seal
+      shell: bash
+      working-directory: ${{ github.action_path }}/sessions
+      env:
+        DOKIMI_JOB: "true"
+    - name: compare
+      if: contains(steps.start.outputs.verbs, ' compare ')
+      run: nox -s compare
       shell: bash
       working-directory: ${{ github.action_path }}/sessions
       env:
@@ -488,16 +506,16 @@ runs:
       env:
         DOKIMI_JOB: "true"
     - name: Record the spend
-      if: always() && steps.start.outputs.ledger != ''
+      if: always() && steps.conclude.outputs.ledger != ''
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: dokimi-spent
-        path: ${{ steps.start.outputs.ledger }}
+        path: ${{ steps.conclude.outputs.ledger }}
         overwrite: true
     - name: Upload the reports
       if: always() && steps.conclude.outputs.artifact != ''
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.conclude.outputs.artifact }}
-        path: ${{ steps.conclude.outputs.out-dir }}
+        path: ${{ steps.conclude.outputs.uploads }}
         overwrite: true

@@ -7,13 +7,22 @@ from dokimi.cli.environments import LOCK
 from dokimi.cli.flows import options_of
 from dokimi.cli.job import steps
 from dokimi.github.outputs import OUTPUTS
-from dokimi.github.workflows import Input, inputs_of, render, variables
+from dokimi.github.workflows import (
+    FORGEJO_PINS,
+    OF_THE_SERVER,
+    SHARD_CELLS,
+    Input,
+    inputs_of,
+    render,
+    variables,
+)
 from dokimi.options import OPTIONS
+from dokimi.records.evidence import PREDICATE_TYPE
 from dokimi.verbs import VERBS
 
 ROOT = Path(__file__).resolve().parents[1]
 
-DOWNLOAD = Input("download", "The artifact of an earlier job, to go on from.")
+DOWNLOAD = Input("download", "The artifact of an earlier job, to go on from. A glob merges several.")
 OWN_INPUTS = [
     Input("only", "Run only these verbs, separated by commas. Default: the flow's, then publish."),
     Input("skip", "Leave these verbs to another job."),
@@ -28,13 +37,21 @@ OWN_INPUTS = [
 _DESIGN = ("config", "model", "judge", "max_usd", "allow_unsupported", "share", "allow_share_failure")
 _POSTING = ("pr", "head", "no_comment", "status_name")
 _PULL = (*_POSTING, "plan", "waive", "against", *_DESIGN)
-_TRUNK = ("target", "subject", *_DESIGN)
+_TRUNK = ("target", "subject", "shard_cells", *_DESIGN)
+_REPLAY = ("target", "config", "max_usd", "shards", "shard_cells", "allow_unsupported", "keep_report")
 REUSABLE = {
     "dokimi-pr": ("pr-check", ("target", *_PULL), "Checks a pull request: evaluate, model-run, publish."),
     "dokimi-record": ("record", ("accept", *_TRUNK), "Advances the baselines after a merge."),
     "dokimi-revalidate": ("revalidate", ("nightly", *_TRUNK), "Measures the stalest baselines again."),
+    "dokimi-replay": ("replay", _REPLAY, "Runs an experiment as a matrix, with one job for each privilege."),
     "dokimi-publish": ("publish", _POSTING, "Publishes what a job of your own has found."),
     "repo-eval": ("repo-eval", _PULL, "dokimi-pr.yml for the repository's own guidance."),
+}
+_DEFAULTS = {
+    # It answers for a part of the repository, so it must not overwrite the status of the whole.
+    "repo-eval": {"status-name": "dokimi/repo"},
+    "record": {"shard-cells": str(SHARD_CELLS)},
+    "revalidate": {"shard-cells": str(SHARD_CELLS)},
 }
 _SHOWN = ("verdict", "exit-code", "regressed", "error-classes", "cost-usd", "artifact")
 
@@ -55,6 +72,11 @@ def _reusable(name: str) -> str:
     kind, options, purpose = REUSABLE[name]
     known = {each.name: each for each in action_inputs()}
     inputs = [known[each.replace("_", "-")] for each in options]
+    secrets, shown = variables()["secrets"], [*_SHOWN]
+    if kind == "replay":
+        inputs[0] = Input("target", "The experiment's file or folder. Default: the only experiment.yaml.")
+        secrets = [*(each for each in secrets if each not in OF_THE_SERVER), "DOKIMI_SIGNING_KEY"]
+        shown = [each for each in shown if each not in ("regressed", "error-classes")]
     return render(
         "reusable.yml",
         action=None,
@@ -62,9 +84,10 @@ def _reusable(name: str) -> str:
         kind=kind,
         purpose=purpose,
         inputs=inputs + [DOWNLOAD] * (kind == "publish"),
-        # It answers for a part of the repository, so it must not overwrite the status of the whole.
-        defaults={"status-name": "dokimi/repo"} if kind == "repo-eval" else {},
-        shown={each: OUTPUTS[each][0] for each in _SHOWN},
+        defaults=_DEFAULTS.get(kind, {}),
+        secrets=secrets,
+        shown={each: OUTPUTS[each][0] for each in shown},
+        predicate_type=PREDICATE_TYPE,
     )
 
 
@@ -101,5 +124,6 @@ def generated() -> dict[str, str]:
         "action.yml": action,
         "actions/setup/action.yml": render("setup.yml", uv_version=uv_version),
         **{f".github/workflows/{name}.yml": _reusable(name) for name in REUSABLE},
+        ".forgejo/workflows/dokimi-replay.yml": render("forgejo.yml", action=None, pins=FORGEJO_PINS),
         "docs/github-action.md": _page(),
     }

@@ -17,7 +17,7 @@ on:
         description: "The name of the commit status. Default: dokimi."
         type: string
       download:
-        description: "The artifact of an earlier job, to go on from."
+        description: "The artifact of an earlier job, to go on from. A glob merges several."
         type: string
       runs-on:
         description: The label of the runners.

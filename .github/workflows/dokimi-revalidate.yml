@@ -13,6 +13,10 @@ on:
       subject:
         description: "Only these subjects, by id, name or glob. Separate several with commas."
         type: string
+      shard-cells:
+        description: "Make one job for about this many cells. In the action, `record` and `revalidate` fan out past it."
+        type: string
+        default: "1000"
       config:
         description: "The config. Default: .github/dokimi/config.yaml, then .dokimi/config.yaml."
         type: string
@@ -82,7 +86,7 @@ on:
 permissions: {}
 
 jobs:
-  # Measures the default branch. It has the keys and cannot write.
+  # Measures the default branch, or only plans if that takes over shard-cells. It has the keys and cannot write.
   revalidate:
     runs-on: ${{ inputs.runs-on }}
     environment: dokimi-trusted
@@ -93,6 +97,7 @@ jobs:
       id-token: write # keyless sign-in
     outputs:
       artifact: ${{ steps.dokimi.outputs.artifact }}
+      matrix: ${{ steps.dokimi.outputs.matrix }}
       verdict: ${{ steps.dokimi.outputs.verdict }}
       exit-code: ${{ steps.dokimi.outputs.exit-code }}
       regressed: ${{ steps.dokimi.outputs.regressed }}
@@ -120,6 +125,7 @@ jobs:
           nightly: ${{ inputs.nightly }}
           target: ${{ inputs.target }}
           subject: ${{ inputs.subject }}
+          shard-cells: ${{ inputs.shard-cells }}
           config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
           model: ${{ inputs.model }}
           judge: ${{ inputs.judge }}
@@ -161,9 +167,78 @@ jobs:
           OPENAI_IDENTITY_PROVIDER_ID: ${{ vars.OPENAI_IDENTITY_PROVIDER_ID }}
           OPENAI_SERVICE_ACCOUNT_ID: ${{ vars.OPENAI_SERVICE_ACCOUNT_ID }}
 
-  # It can write and has no model key.
-  advance:
+  # Some whole subjects of a large plan, within their part of the cap.
+  shard:
     needs: revalidate
+    if: needs.revalidate.outputs.matrix != ''
+    name: shard (${{ matrix.name }})
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.revalidate.outputs.matrix) }}
+    runs-on: ${{ inputs.runs-on }}
+    environment: dokimi-trusted
+    permissions:
+      contents: read
+      actions: read # the month's spend, if it is run again
+      id-token: write # keyless sign-in
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          path: repo
+          fetch-depth: 0
+          persist-credentials: false
+      - if: job.workflow_sha != ''
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: dokimi
+          persist-credentials: false
+      - id: dokimi
+        uses: ./dokimi # zizmor: ignore[self-repository] Enterprise Server, act and actionlint lack $/.
+        with:
+          repo: repo
+          flow: revalidate
+          only: run
+          filter: ${{ matrix.filter }}
+          download: ${{ needs.revalidate.outputs.artifact }}{,-shard-${{ matrix.shard }}}
+          artifact-name: ${{ needs.revalidate.outputs.artifact }}-shard-${{ matrix.shard }}
+          config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          ANTHROPIC_AUTH_TOKEN: ${{ secrets.ANTHROPIC_AUTH_TOKEN }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_BEARER_TOKEN_BEDROCK: ${{ secrets.AWS_BEARER_TOKEN_BEDROCK }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          AZURE_OPENAI_API_KEY: ${{ secrets.AZURE_OPENAI_API_KEY }}
+          DOKIMI_GATEWAY_KEY: ${{ secrets.DOKIMI_GATEWAY_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
+          ANTHROPIC_BASE_URL: ${{ vars.ANTHROPIC_BASE_URL }}
+          ANTHROPIC_FEDERATION_RULE_ID: ${{ vars.ANTHROPIC_FEDERATION_RULE_ID }}
+          ANTHROPIC_IDENTITY_AUDIENCE: ${{ vars.ANTHROPIC_IDENTITY_AUDIENCE }}
+          ANTHROPIC_ORGANIZATION_ID: ${{ vars.ANTHROPIC_ORGANIZATION_ID }}
+          ANTHROPIC_SERVICE_ACCOUNT_ID: ${{ vars.ANTHROPIC_SERVICE_ACCOUNT_ID }}
+          ANTHROPIC_VERTEX_PROJECT_ID: ${{ vars.ANTHROPIC_VERTEX_PROJECT_ID }}
+          ANTHROPIC_WORKSPACE_ID: ${{ vars.ANTHROPIC_WORKSPACE_ID }}
+          AWS_REGION: ${{ vars.AWS_REGION }}
+          AWS_ROLE_ARN: ${{ vars.AWS_ROLE_ARN }}
+          AZURE_CLIENT_ID: ${{ vars.AZURE_CLIENT_ID }}
+          AZURE_OPENAI_ENDPOINT: ${{ vars.AZURE_OPENAI_ENDPOINT }}
+          AZURE_TENANT_ID: ${{ vars.AZURE_TENANT_ID }}
+          CLOUD_ML_REGION: ${{ vars.CLOUD_ML_REGION }}
+          DOKIMI_GATEWAY_URL: ${{ vars.DOKIMI_GATEWAY_URL }}
+          GOOGLE_SERVICE_ACCOUNT: ${{ vars.GOOGLE_SERVICE_ACCOUNT }}
+          GOOGLE_WORKLOAD_IDENTITY_PROVIDER: ${{ vars.GOOGLE_WORKLOAD_IDENTITY_PROVIDER }}
+          OLLAMA_HOST: ${{ vars.OLLAMA_HOST }}
+          OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
+          OPENAI_IDENTITY_AUDIENCE: ${{ vars.OPENAI_IDENTITY_AUDIENCE }}
+          OPENAI_IDENTITY_PROVIDER_ID: ${{ vars.OPENAI_IDENTITY_PROVIDER_ID }}
+          OPENAI_SERVICE_ACCOUNT_ID: ${{ vars.OPENAI_SERVICE_ACCOUNT_ID }}
+
+  # It can write and has no model key. After shards, it first puts their results together and runs the gate.
+  advance:
+    needs: [revalidate, shard]
     if: ${{ !cancelled() && needs.revalidate.result != 'skipped' }}
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 20
@@ -196,7 +271,7 @@ jobs:
           repo: repo
           flow: revalidate
           only: advance, share, report, publish
-          download: ${{ needs.revalidate.outputs.artifact }}
+          download: ${{ needs.revalidate.outputs.artifact }}{,-shard-*}
           config: ${{ inputs.config && format('repo/{0}', inputs.config) }}
           share: ${{ inputs.share }}
           allow-share-failure: ${{ inputs.allow-share-failure }}

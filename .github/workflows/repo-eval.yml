@@ -16,7 +16,7 @@ on:
       status-name:
         description: "The name of the commit status. Default: dokimi."
         type: string
-        default: dokimi/repo
+        default: "dokimi/repo"
       plan:
         description: "smoke (the default) rules out a 20-point drop on the smoke tasks; full, 10 points on all."
         type: string

@@ -10,16 +10,21 @@ from pathlib import Path
 import msgspec
 
 from dokimi import places
+from dokimi.baselines import ledger as bookings
 from dokimi.cli.arguments import parse_inputs
 from dokimi.cli.chain import Chain, flow_verbs
 from dokimi.cli.flows import FLOWS
 from dokimi.cli.job import Job, steps
 from dokimi.errors import DokimiError, Exit, InputError
-from dokimi.github import approval, commits, ledger, names, outputs, runner, spend, status
+from dokimi.experiments.folder import load
+from dokimi.experiments.sharding import MATRIX, step_outputs
+from dokimi.github import approval, commits, ledger, names, outputs, runner, shards, spend, status
 from dokimi.github.event import Workflow
 from dokimi.options import Options
 from dokimi.records.base import Problem, problem_of
-from dokimi.records.output import failed
+from dokimi.records.experiment import Matrix
+from dokimi.records.ledger import Spend
+from dokimi.records.output import CliOutput, failed
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Ruling
@@ -77,8 +82,15 @@ def _chosen(options: Options, inputs: dict[str, str]) -> list[str]:
     if unknown := [verb for verb in (*only, *skip) if verb not in known]:
         raise InputError("bad_usage", f"The action has no verb {unknown[0]}. Choose from {', '.join(known)}.")
     flow = options.flow or "pr-check"
-    # An experiment has no commit status, comment or issue. `conclude` shows its summary.
-    wanted = only or [*FLOWS[flow].verbs, *["publish"] * (flow != "replay")]
+    wanted = only or [*FLOWS[flow].verbs, "publish"]
+    if flow == "replay" and "plan" in wanted:
+        wanted.append("fetch")  # A runner has no ledger of its own to take the month's spend from.
+    elif flow in ("record", "revalidate"):
+        if options.shard_cells and options.mode != "check" and {"plan", "run"} <= {*wanted}:
+            wanted.append("matrix")
+        elif "advance" in wanted and shards.reservation(places.out_dir(options)):
+            verbs = FLOWS[flow].verbs
+            wanted += ["reduce", *verbs[verbs.index("compare") : verbs.index("advance")]]
     if len(wanted) > 1:
         skip += set(FLOWS[flow].verbs) - set(flow_verbs(flow, options))
     return [verb for verb in known if verb in wanted and verb not in skip]
@@ -88,13 +100,21 @@ def _prepare(job: Job, verbs: list[str]) -> None:
     options = job.chain.options
     workflow, flow = Workflow(options), options.flow or "pr-check"
     paid = options.mode != "check"
+    reserved = None if "plan" in verbs else shards.reservation(places.out_dir(options))
+    job.stage = next((verb for verb in verbs if reserved and verb in shards.OWN_FILES), "")
+    job.settles = "reduce" in verbs
     if "validate" not in verbs and (earlier := _error_left(options)):
         # Another job began this flow, and what stopped it there stops it here.
         if verbs != ["publish"]:
             _stop(job, earlier)
         return
-    if paid and {"run", "score"} & {*verbs}:
+    if paid and {"plan", "run", "score"} & {*verbs}:
         runner.install_sandbox()
+    if any(VERBS[verb].secrets == "models" for verb in verbs):
+        job.booked = {each.run_id for each in _booked(options)}
+    if job.stage and reserved and reserved.own.attempt != workflow.attempt:
+        with Git(places.repo_root(options)) as git:
+            job.chain.options = options = shards.reserve_again(workflow, git)
     if not any("head" in VERBS[verb].options for verb in verbs):
         return
     pull = workflow.pull if flow == "pr-check" else None
@@ -130,7 +150,6 @@ def conclude() -> int:
     """It runs even if the job is cancelled, so that what was spent is known."""
     job = Job.load()
     out = OutDir(places.out_dir(job.chain.options))
-    _settle(job, out)
     if job.chain.next_verb:
         _stop(job, Problem("interrupted", f"The job ended before its {job.chain.next_verb} step did."))
     output, report = job.chain.output(), Report()
@@ -138,7 +157,14 @@ def conclude() -> int:
         out.keep_error(Problem(exit_code=output["exit_code"], **output["error"]))
     with suppress(DokimiError, ValueError):
         report = Report(out.find(Plan), out.find(Result), out.find(Ruling), out.error())
+    has_ledger = _settle(job, out, output)
     given = output["artifacts"] | out.artifacts()
+    if job.fanned_out:
+        # Its jobs name their artifacts after this one, so those of an earlier plan are never taken.
+        job.artifact += f"-{Workflow(job.chain.options).attempt}"
+        given |= step_outputs(load(out.path / MATRIX, Matrix, "matrix"))
+    else:
+        given.pop("matrix", None)
     given |= {
         "needs-run": str(job.can_run and not output["exit_code"] and status.awaits_run(report)).lower(),
         "environment": job.environment,
@@ -147,18 +173,37 @@ def conclude() -> int:
         "ci-run-url": Workflow(job.chain.options).url,
     }
     runner.assign("GITHUB_OUTPUT", outputs.values(outputs.Facts(report, output, given)))
-    if job.chain.options.flow == "replay" and (out / "summary").exists():
-        runner.append("GITHUB_STEP_SUMMARY", (out / "summary").read_text("utf-8"))
+    uploads = "\n".join(str(out.path / name) for name in shards.OWN_FILES.get(job.stage, ["."]))
+    runner.assign("GITHUB_OUTPUT", {"uploads": uploads, "ledger": ledger.path() if has_ledger else ""})
     return job.chain.finish()
 
 
-def _settle(job: Job, out: OutDir) -> None:
-    """A run that began and left no result stays reserved, at its full cap."""
-    if not job.may_have_spent:
-        ledger.settle(0)
-        return
+def _settle(job: Job, out: OutDir, output: CliOutput) -> bool:
+    """Whether there is a ledger to upload. A run whose spend is not known stays reserved, at its full cap."""
+    workflow = Workflow(job.chain.options)
     with suppress(DokimiError):
-        ledger.settle(out.read(Result).spent.usd if out.read(Plan).providers else 0)
+        if job.stage:
+            finished = output["status"] == "complete" and not output["exit_code"]
+            shards.leave_receipt(out.path, workflow, job.stage, _spent(job), finished)
+        elif job.fanned_out:
+            shards.hand_over(out.path)
+        elif job.settles and (reserved := shards.reservation(out.path)):
+            shards.settle(out.path, workflow, reserved)
+        elif not job.may_have_spent or job.chain.options.flow == "replay":
+            ledger.settle(_spent(job))
+        else:
+            ledger.settle(out.read(Result).spent.usd if out.read(Plan).providers else 0)
+    return not job.stage and ledger.kept() is not None
+
+
+def _spent(job: Job) -> float:
+    """A verb that was killed is still booked at its cap."""
+    booked = _booked(job.chain.options) if job.may_have_spent else []
+    return bookings.total([each for each in booked if each.run_id not in job.booked])
+
+
+def _booked(options: Options) -> list[Spend]:
+    return bookings.Ledger(places.cache_dir(options), Git(places.repo_root(options))).entries()
 
 
 def setup() -> int:

@@ -1,10 +1,12 @@
 """One use of the action. Each verb is a step of the job, so the chain waits in a file between them."""
 
+import json
 import os
 import pickle
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from pathlib import Path
 from typing import Self
 
 from dokimi.cli.chain import Chain, Step
@@ -13,7 +15,7 @@ from dokimi.cli.isolation import run_isolated, session_of, wait
 from dokimi.errors import DokimiError
 from dokimi.github import runner
 from dokimi.options import Options
-from dokimi.records.output import CliOutput
+from dokimi.records.output import CliOutput, completed
 from dokimi.reports.text import log
 from dokimi.verbs import VERBS
 
@@ -30,6 +32,7 @@ def steps() -> list[str]:
     for flow in FLOWS.values():
         for earlier, later in zip(flow.verbs, flow.verbs[1:], strict=False):
             before[later].append(earlier)
+    before["compare"].append("reduce")  # After a `record` or `revalidate` that fanned out.
     before["publish"] = [verb for verb in verbs if verb != "publish"]
     return list(TopologicalSorter(before).static_order())
 
@@ -43,6 +46,14 @@ class Job:
     can_run: bool = False
     """A model job in this workflow run could reach its keys."""
     may_have_spent: bool = False
+    booked: set[str] = field(default_factory=set)
+    """The runs that the cache folder's ledger had before this job."""
+    fanned_out: bool = False
+    """It has planned, and leaves the rest to a matrix of jobs."""
+    stage: str = ""
+    """In one of those jobs, its paid verb."""
+    settles: bool = False
+    """It puts their files together."""
 
     @classmethod
     def load(cls) -> Self:
@@ -63,6 +74,13 @@ class Job:
             log(f"{verb} is skipped after an earlier error.")
 
     def _execute(self, step: Step) -> CliOutput:
+        if self.fanned_out:
+            log(f"{step.verb} is left to later jobs.")
+            return completed()
+        if step.verb == "matrix":
+            output = run_isolated(step)
+            self.fanned_out = _fans_out(step.options, output)
+            return output
         if VERBS[step.verb].secrets != "models":
             return run_isolated(step)
         session_of(step)  # A missing key or a failed install spends nothing.
@@ -70,6 +88,15 @@ class Job:
         self.save()
         # A runner that cancels a job signals only this process, and the verb must keep what was paid for.
         return run_isolated(step, relay=True)
+
+
+def _fans_out(options: Options, matrix: CliOutput) -> bool:
+    """A plan of subjects that fits one job stays in this one."""
+    if matrix["status"] == "error":
+        return False
+    if options.flow == "replay":
+        return options.github_json
+    return len(json.loads(Path(matrix["artifacts"]["matrix"]).read_bytes())["run"]) > 1
 
 
 def enter() -> None:

@@ -1,6 +1,7 @@
 """Divides a plan's work, and its cap, among jobs."""
 
 import heapq
+import json
 import math
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from dokimi.errors import InputError
 from dokimi.experiments.cells import Cells
 from dokimi.experiments.folder import load
 from dokimi.models.money import LEAST_OUTPUT, Quote
+from dokimi.options import Options
 from dokimi.records.chat import ModelSpec
 from dokimi.records.experiment import ExperimentPlan, Matrix, Shard, Stage
 from dokimi.records.plan import Plan
@@ -58,12 +60,17 @@ class Division:
             return len(parts)
         return max(1, int((self.share(parts) - own) / self._call_usd))
 
-    def matrix(self, most: int) -> Matrix:
-        return Matrix(self._plan_hash, self._shards("run", most), self._shards("judge", most))
-
-    def _shards(self, stage: Stage, most: int) -> list[Shard]:
+    def wanted_jobs(self, stage: Stage, options: Options) -> int:
         parts = self._stages[stage]
-        groups: list[list[Part]] = [[] for _ in range(min(len(parts), most, self.affordable_jobs(stage)))]
+        filled = math.ceil(sum(part.cells for part in parts) / (options.shard_cells or 1))
+        return min(len(parts), options.shards, max(1, filled))
+
+    def matrix(self, options: Options) -> Matrix:
+        return Matrix(self._plan_hash, self._shards("run", options), self._shards("judge", options))
+
+    def _shards(self, stage: Stage, options: Options) -> list[Shard]:
+        parts, jobs = self._stages[stage], min(self.wanted_jobs(stage, options), self.affordable_jobs(stage))
+        groups: list[list[Part]] = [[] for _ in range(jobs)]
         loads = [(0, 0.0, at) for at in range(len(groups))]
         for part in sorted(parts, key=lambda part: (-part.cells, -part.usd)):
             cells, usd, at = loads[0]
@@ -98,11 +105,35 @@ class Division:
         matrix = load(out / MATRIX, Matrix, "matrix")
         if matrix.plan_hash != self._plan_hash:
             raise InputError("stale_file", f"{out / MATRIX} belongs to another plan. Run `matrix` again.")
-        shards = matrix.run if stage == "run" else matrix.judge
+        shards = stages_of(matrix)[stage]
         if not 1 <= number <= len(shards):
             message = f"There is no shard {number}: `{stage}` has {len(shards)}, numbered from 1."
             raise InputError("empty_selection", message, "--filter")
         return shards[number - 1]
+
+
+def stages_of(matrix: Matrix) -> dict[Stage, list[Shard]]:
+    return {"run": matrix.run, "judge": matrix.judge}
+
+
+def github_json(shards: Sequence[Shard]) -> str:
+    jobs = [
+        {
+            "shard": each.shard,
+            "filter": f"shard={each.shard}",
+            "name": each.name,
+            "size": len(each.members),
+            "max_usd": each.max_usd,
+        }
+        for each in shards
+    ]
+    return json.dumps({"include": jobs})
+
+
+def step_outputs(matrix: Matrix) -> dict[str, str]:
+    """A stage with no job is empty, since a workflow fails on a matrix with nothing in it."""
+    named = {"matrix": matrix.run, "judge-matrix": matrix.judge}
+    return {name: github_json(shards) if shards else "" for name, shards in named.items()}
 
 
 def by_cells(plan: ExperimentPlan, cells: Cells) -> Division:

@@ -31,6 +31,10 @@ class Ledger(Document, tag="spend.v1"):
     earlier: list[Entry] = []
     as_of: int = 0
     """`earlier` covers every artifact that there was at this time, so the next run need not read those."""
+    job: str = ""
+    """In the receipt of one job of a matrix: its verb and filter. `own` is then that job's spend alone."""
+    finished: bool = False
+    """That job left nothing to do."""
 
 
 def merged(entries: Iterable[Entry]) -> dict[tuple[int, int], Entry]:

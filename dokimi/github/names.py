@@ -10,7 +10,7 @@ TRUSTED = "dokimi-trusted"
 
 WORKFLOW = ".github/workflows/dokimi.yml"
 FORKS_WORKFLOW = ".github/workflows/dokimi-forks.yml"
-MODEL_JOBS = ("model-run", "record", "revalidate")
+MODEL_JOBS = ("model-run", "record", "revalidate", "shard", "agent", "judge")
 
 RESERVED = "dokimi-reserved"
 """The artifact that a job leaves before it may spend."""

@@ -73,6 +73,13 @@ OUTPUTS: dict[str, tuple[str, Callable[[Facts], object]]] = {
     "needs-run": ("true if a model job in this run should finish the check.", _given("needs-run")),
     "environment": ("The environment that the model job must have.", _given("environment")),
     "artifact": ("The name of the artifact that holds the out-dir.", _given("artifact")),
+    "matrix": ("If the run fans out, the matrix of its `run` jobs, as JSON.", _given("matrix")),
+    "judge-matrix": ("The same for its `judge` jobs, if it has any.", _given("judge-matrix")),
+    "subject-checksums": (
+        "With sign-with: github, that input of actions/attest.",
+        _given("subject-checksums"),
+    ),
+    "predicate-path": ("With sign-with: github, that input of actions/attest.", _given("predicate-path")),
     "subjects": ("Subjects that got a verdict.", lambda f: len(f.report.subjects)),
     "regressed": ("Subjects that failed.", lambda f: f.ruled("fail")),
     "inconclusive": ("Subjects that were inconclusive.", lambda f: f.ruled("inconclusive")),

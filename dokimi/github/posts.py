@@ -26,10 +26,15 @@ def text_of(workflow: Workflow, pull: Pull | None, report: Report) -> str:
         ruling = replace(report.ruling, next=[_portable(step) for step in report.ruling.next])
         report = dataclasses.replace(report, ruling=ruling)
     advice = markdown.render_document(list(_for_maintainers(workflow, pull, report))) if pull else ""
-    commit = pull.sha if pull else workflow.sha
-    footer = [f"Commit {commit}"] if re.fullmatch(r"\w+", commit) else []
-    footer += [f"[Run, with the full report among its artifacts]({workflow.url})"] if workflow.url else []
-    return "\n".join([markdown.render(report), advice, " · ".join(footer), ""])
+    return "\n".join(
+        [markdown.render(report), advice, footer(workflow, pull.sha if pull else workflow.sha), ""]
+    )
+
+
+def footer(workflow: Workflow, commit: str) -> str:
+    parts = [f"Commit {commit}"] if re.fullmatch(r"\w+", commit) else []
+    parts += [f"[Run, with the full report among its artifacts]({workflow.url})"] if workflow.url else []
+    return " · ".join(parts)
 
 
 def _portable(step: Next) -> Next:

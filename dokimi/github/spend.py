@@ -70,7 +70,7 @@ def _uploaded(artifacts: Artifacts, now: int) -> Iterator[Entry]:
             break
         with suppress(Doubt):
             found = _ledger(artifacts, run_id, artifact)
-            yield found.own
+            yield from _of_its_run(found)
             settled.setdefault(run_id, artifact.created_at)
             if found.as_of - _SLACK > covered:
                 # Any run may speak for itself. Only one whose workflow we trust may speak for others.
@@ -82,9 +82,14 @@ def _uploaded(artifacts: Artifacts, now: int) -> Iterator[Entry]:
             break
         if run_id not in settled or settled[run_id] < artifact.created_at:
             try:
-                yield _ledger(artifacts, run_id, artifact).own
+                yield from _of_its_run(_ledger(artifacts, run_id, artifact))
             except Doubt:
                 yield Entry(run_id, 1, at, "pr-check")
+
+
+def _of_its_run(found: Ledger) -> list[Entry]:
+    """A later attempt's artifact replaces the earlier ones', and speaks for them."""
+    return [found.own, *(each for each in found.earlier if each.run == found.own.run)]
 
 
 def _ledger(artifacts: Artifacts, run_id: int, artifact: Artifact) -> Ledger:
@@ -108,8 +113,13 @@ def _run_again(workflow: Workflow, known: dict[tuple[int, int], Entry], own: Ent
         for attempt in range(1, last.attempt):
             if (last.run, attempt) not in known and last.at > own.at - _MEMORY // 6:
                 jobs = workflow.api.each(f"actions/runs/{last.run}/attempts/{attempt}/jobs", Job, "jobs")
-                began = any(job.steps and job.name.rpartition(" / ")[2] in model_jobs for job in jobs)
+                began = any(job.steps and _id_of(job) in model_jobs for job in jobs)
                 yield Entry(last.run, attempt, last.at, last.flow, last.pr, None if began else 0)
+
+
+def _id_of(job: Job) -> str:
+    """GitHub puts the caller's name before that of a called job, and a matrix's values after it."""
+    return job.name.rpartition(" / ")[2].partition(" (")[0]
 
 
 def _recent_runs(workflow: Workflow, path: str) -> list[WorkflowRun]:

@@ -14,14 +14,24 @@ PINS = {
     "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
     "upload": "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0",
     "download": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
+    "attest": "actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2",
     "uv": "astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1",
 }
+FORGEJO_PINS = {
+    "checkout": PINS["checkout"],
+    "upload": "forgejo/upload-artifact@cb8afe72b42edc798abfb8fcb556cf660d894245",
+    "download": "forgejo/download-artifact@d8d0a99033603453ad2255e58720b460a0555e1e",
+}
+"""GitHub's artifact actions refuse any other server, so Forgejo keeps its own forks of them."""
 RUNNER = "ubuntu-24.04"
+SHARD_CELLS = 1000
+"""A `record` or `revalidate` of more cells than this fans out."""
+OF_THE_SERVER = ("DOKIMI_SERVER_URL", "DOKIMI_TOKEN")
 
 _OPTIONAL = (
     *("ANTHROPIC_BASE_URL", "ANTHROPIC_SERVICE_ACCOUNT_ID", "ANTHROPIC_WORKSPACE_ID", "OPENAI_BASE_URL"),
     *("AWS_REGION", "CLOUD_ML_REGION", "OLLAMA_HOST", "DOKIMI_GATEWAY_KEY", *GOOGLE_IDENTITY),
-    *("ANTHROPIC_IDENTITY_AUDIENCE", "OPENAI_IDENTITY_AUDIENCE", "DOKIMI_SERVER_URL", "DOKIMI_TOKEN"),
+    *("ANTHROPIC_IDENTITY_AUDIENCE", "OPENAI_IDENTITY_AUDIENCE", *OF_THE_SERVER),
 )
 _OF_A_MACHINE = re.compile(r".*(_FILE|_CREDENTIALS|_PROFILE|_AD_TOKEN|_ACCESS_TOKEN)")
 """Files, and tokens that expire within hours, which no repository keeps."""
@@ -77,4 +87,5 @@ def render(template: str, **values: object) -> str:
     templates.globals.update(
         names=names, pins=PINS, runner=RUNNER, variables=variables(), inputs_of=inputs_of
     )
+    templates.globals.update(shard_cells=SHARD_CELLS, of_the_server=OF_THE_SERVER)
     return templates.get_template(f"{template}.j2").render(values).rstrip("\n") + "\n"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dokimi.options.declare import option
+from dokimi.options.declare import count, option
 
 MAX_JOBS = 256
 """In one matrix of GitHub Actions."""
@@ -46,5 +46,11 @@ class ExperimentOptions:
     github_json: bool = option(False, 'Print the jobs as {"include": [...]}, for a workflow\'s matrix.')
     stage: str = option("run", "Whose jobs --github-json prints. Default: run.", choices=("run", "judge"))
     shards: int = option(MAX_JOBS, f"The most jobs in a matrix. Default: {MAX_JOBS}.", "N", _jobs)
+    shard_cells: int | None = option(
+        None,
+        "Make one job for about this many cells. In the action, `record` and `revalidate` fan out past it.",
+        "N",
+        count,
+    )
     rater: str | None = option(None, "Whose ratings these are. Default: the login name.", "NAME")
-    keep_report: bool = option(False, "Also write the attested report under reports/evals/.")
+    keep_report: bool = option(False, "Write the attested report under reports/evals/. `publish` commits it.")

@@ -12,7 +12,7 @@ SCOPE = ("target", "config", "changed_from", "head", "subject", "mode", "cache_d
 DESIGN = ("plan", "task", "model", "judge", "fallback", "harness", "command", "sandbox", "reps", "max_reps")
 LIMITS = ("max_usd", "concurrency", "allow_empty", "allow_unsupported")
 PLANNING = (*SCOPE, *DESIGN, *LIMITS)
-SHARDING = ("github_json", "stage", "shards")
+SHARDING = ("github_json", "stage", "shards", "shard_cells")
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ VERBS = {
     ),
     "cache": Verb("Show the cell store, or prune it. Free.", ("cache_dir", "prune")),
     "publish": Verb(
-        "Post the commit status, the comment and the annotations to GitHub.",
-        (*names(github.PullOptions), *names(github.PublishOptions)),
+        "Post the commit status, the comment and the annotations to GitHub, or an experiment's report.",
+        (*names(github.PullOptions), *names(github.PublishOptions), "keep_report"),
         "github",
     ),
     "share": Verb(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
+from dokimi import places
 from dokimi.baselines.fetching import fetch, key_of
 from dokimi.errors import Exit, InputError
 from dokimi.experiments.cells import Cells
@@ -50,7 +51,7 @@ def _refuse_design_flags(options: Options) -> None:
             raise InputError("bad_usage", message, flag(name))
 
 
-def _survey(context: Context) -> Survey:
+def survey_of(context: Context) -> Survey:
     _refuse_design_flags(context.options)
     return Survey(context.git, replace(context.options, target=(), flow="replay"), compares=False)
 
@@ -69,23 +70,39 @@ def validate(context: Context) -> CliOutput:
         context.out.clear("plan")
         Folder(context.out.path).forget_jobs()
         return completed()
-    survey = _survey(context)
+    survey = survey_of(context)
     return _shown(context, plan_experiment(survey, Source(survey, context.options.target), Gathered()))
 
 
 def plan(context: Context) -> CliOutput:
-    out, survey = context.out, _survey(context)
+    out, survey = context.out, survey_of(context)
     out.clear("plan")
     source, fetched = Source(survey, context.options.target), out.find(Fetched)
     if fetched is None or fetched.key != key_of(survey):
         fetched = fetch(survey, online=False)
+        _require_counted(survey)
     planned = plan_experiment(survey, source, fetched.gathered)
     require_caps(planned.models, survey.rules.config, "replay")
-    if context.options.flow:
+    if context.options.flow and not context.options.github_json:
+        # The job that plans for a matrix has no key.
         providers.require([*planned.providers, *planned.judge_providers], os.environ)
     Folder(out.path).begin(planned)
     out.put("plan", msgspec.json.encode(planned) + b"\n")
     return _shown(context, planned)
+
+
+def _require_counted(survey: Survey) -> None:
+    """Without `fetch`, the month's spend is only what the cache folder has kept."""
+    if places.origin() == "local" or survey.rules.config.budget.month_max_usd is None:
+        return
+    if places.origin() == "github":
+        remedy = "Run it through dokimi-replay.yml or dokimi's root action, which record it."
+    elif os.environ.get("DOKIMI_CACHE_DIR") or survey.options.cache_dir:
+        return
+    else:
+        remedy = "Set DOKIMI_CACHE_DIR to a folder that all jobs share, and that outlasts them."
+    message = "This replay's spend would not count towards the config's month cap."
+    raise InputError("uncounted_spend", f"{message} {remedy}", "budget.month_max_usd")
 
 
 def draw(context: Context, stage: Stage) -> CliOutput:

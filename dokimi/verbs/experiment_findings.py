@@ -26,11 +26,12 @@ from dokimi.reports.text import log
 from dokimi.reports.view import Report
 from dokimi.verbs.context import Context
 from dokimi.verbs.experiment import experiment_output
+from dokimi.verbs.outdir import OutDir
 
 _REPORT = "report.json"
 
 
-def _ruled(context: Context, plan: ExperimentPlan, ruling: Ruling) -> CliOutput:
+def ruled(context: Context, plan: ExperimentPlan, ruling: Ruling) -> CliOutput:
     folder = Folder(context.out.path)
     output = experiment_output(context, plan, folder.jobs(plan.hash))
     output["verdict"], output["exit_code"] = ruling.verdict, ruling.exit_code
@@ -58,7 +59,7 @@ def reduce(context: Context) -> CliOutput:
         store(folder.report / RATINGS / f"{rater}.jsonl", msgspec.json.Encoder().encode_lines(own))
     if context.speaks:
         terminal.print_document(document)
-    return _ruled(context, plan, rule(plan, report, [*folder.jobs(plan.hash)]))
+    return ruled(context, plan, rule(plan, report, [*folder.jobs(plan.hash)]))
 
 
 def gate(context: Context) -> CliOutput:
@@ -75,24 +76,30 @@ def gate(context: Context) -> CliOutput:
         raise InvalidError("digest_mismatch", message)
     out.put("verdict", encoded(ruling))
     context.say(f"{ruling.verdict}: {ruling.reason}")
-    return _ruled(context, plan, ruling)
+    return ruled(context, plan, ruling)
+
+
+def findings(out: OutDir) -> tuple[ExperimentPlan, ExperimentReport, Ruling]:
+    folder = Folder(out.path)
+    plan, ruling = folder.plan(), load(out / "verdict", Ruling, "gate")
+    found = load(folder.report / _REPORT, ExperimentReport, "reduce")
+    if not plan.hash == ruling.plan_hash == found.plan_hash:
+        raise InputError("stale_file", f"{folder.report} belongs to another plan. Run `reduce` again.")
+    return plan, found, ruling
 
 
 def report(context: Context) -> CliOutput:
     out, folder = context.out, Folder(context.out.path)
     if (error := out.error()) and not (out / "verdict").exists():
-        _write(context, None, _stopped(error))
+        _write(context, None, stopped(error))
         return completed() | {"artifacts": out.artifacts()}
     try:
-        plan, ruling = folder.plan(), load(out / "verdict", Ruling, "gate")
-        found = load(folder.report / _REPORT, ExperimentReport, "reduce")
-        if not plan.hash == ruling.plan_hash == found.plan_hash:
-            raise InputError("stale_file", f"{folder.report} belongs to another plan. Run `reduce` again.")
+        plan, found, ruling = findings(out)
     except DokimiError as raised:
-        _write(context, None, _stopped(problem_of(raised)))
+        _write(context, None, stopped(problem_of(raised)))
         raise
     _write(context, found, ruling)
-    output = _ruled(context, plan, ruling)
+    output = ruled(context, plan, ruling)
     output["exit_code"] = 0
     if context.options.keep_report:
         kept = _keep(folder, places.repo_root(context.options) / REPORTS, plan.experiment)
@@ -101,7 +108,7 @@ def report(context: Context) -> CliOutput:
     return output
 
 
-def _stopped(error: Problem) -> Ruling:
+def stopped(error: Problem) -> Ruling:
     verdict = ERROR_VERDICTS.get(error.exit_code) or "inconclusive"
     return Ruling("", "", verdict, error.exit_code, error.message, [], [])
 

@@ -1,6 +1,7 @@
 """Writes fetched.json: what earlier runs left, and where the baselines are."""
 
 from dokimi.baselines.fetching import fetch
+from dokimi.experiments import asks_for_experiment
 from dokimi.records.output import CliOutput
 from dokimi.reports.text import count, usd
 from dokimi.verbs.context import Context
@@ -10,7 +11,12 @@ from dokimi.verbs.outputs import run_output
 def main(context: Context) -> CliOutput:
     out = context.out
     out.clear("fetched")
-    fetched = fetch(context.survey)
+    if asks_for_experiment(context.options):
+        from dokimi.verbs import experiment
+
+        fetched = fetch(experiment.survey_of(context))
+    else:
+        fetched = fetch(context.survey)
     out.write(fetched)
     gathered = fetched.gathered
     runs = count(len([*gathered.promotable, *gathered.pushes, *(gathered.against or [])]), "earlier run")

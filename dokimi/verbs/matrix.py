@@ -1,15 +1,23 @@
 """Divides a plan among jobs, and writes matrix.json."""
 
-import json
 import shutil
 
 from dokimi.errors import InputError
 from dokimi.experiments import follows_experiment
 from dokimi.experiments.cells import Cells
 from dokimi.experiments.folder import Folder, encoded, store
-from dokimi.experiments.sharding import MATRIX, Division, by_cells, by_subjects
+from dokimi.experiments.sharding import (
+    MATRIX,
+    Division,
+    by_cells,
+    by_subjects,
+    github_json,
+    stages_of,
+    step_outputs,
+)
 from dokimi.experiments.subjects import SHARDS
-from dokimi.records.experiment import Matrix, Shard, Stage
+from dokimi.github import runner
+from dokimi.records.experiment import Matrix
 from dokimi.records.output import CliOutput
 from dokimi.records.plan import Plan
 from dokimi.reports import terminal
@@ -31,11 +39,13 @@ def main(context: Context) -> CliOutput:
             message = f"Only an experiment, `record` and `revalidate` fan out. This plan is for {plan.flow}."
             raise InputError("bad_usage", message)
         division, output = by_subjects(plan), run_output(out, plan)
-    matrix, path = division.matrix(options.shards), out.path / MATRIX
+    matrix, path = division.matrix(options), out.path / MATRIX
     if path.exists() and path.read_bytes() != encoded(matrix):
         shutil.rmtree(out.path / SHARDS, ignore_errors=True)
     store(path, encoded(matrix))
     output["artifacts"]["matrix"] = str(path)
+    if options.github_json:
+        runner.assign("GITHUB_OUTPUT", step_outputs(matrix))
     if context.speaks:
         _print(context, division, matrix)
     return output
@@ -43,18 +53,15 @@ def main(context: Context) -> CliOutput:
 
 def _print(context: Context, division: Division, matrix: Matrix) -> None:
     options = context.options
-    stages: dict[Stage, list[Shard]] = {"run": matrix.run, "judge": matrix.judge}
+    stages = stages_of(matrix)
     if options.github_json:
         stages = {stage: shards for stage, shards in stages.items() if stage == options.stage}
     for stage, shards in stages.items():
-        if len(shards) < min(options.shards, sum(len(each.members) for each in shards)):
+        if len(shards) < division.wanted_jobs(stage, options):
             jobs = count(division.affordable_jobs(stage), "job")
             log(f"`{stage}` gets {jobs}: with more, each one's part of the cap could not reserve a call.")
     if options.github_json:
-        print(
-            json.dumps({"include": [_entry(each) for shards in stages.values() for each in shards]}),
-            flush=True,
-        )
+        print(github_json([each for shards in stages.values() for each in shards]), flush=True)
         return
     rows: list[list[Text]] = [
         [stage, str(each.shard), f"{len(each.members):,}", usd(each.max_usd), Code(each.name)]
@@ -62,13 +69,3 @@ def _print(context: Context, division: Division, matrix: Matrix) -> None:
         for each in shards
     ]
     terminal.print_document([Table(["Verb", "Shard", "Holds", "Cap", "Name"], rows, "lrrrl")])
-
-
-def _entry(shard: Shard) -> dict[str, object]:
-    return {
-        "shard": shard.shard,
-        "filter": f"shard={shard.shard}",
-        "name": shard.name,
-        "size": len(shard.members),
-        "max_usd": shard.max_usd,
-    }

@@ -4,13 +4,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dokimi import places
 from dokimi.errors import DokimiError, InfraError, InputError, InvalidError
+from dokimi.experiments import follows_experiment
 from dokimi.github import annotations, posts, runner, status
 from dokimi.github.api import Refused
 from dokimi.github.artifacts import MAX_JSON_BYTES
 from dokimi.github.event import Pull, Workflow
 from dokimi.records.base import problem_of
-from dokimi.records.output import ERROR_VERDICTS, CliOutput
+from dokimi.records.output import ERROR_VERDICTS, CliOutput, completed
 from dokimi.reports.text import log, write
 from dokimi.reports.view import Report
 from dokimi.verbs.context import Context
@@ -21,6 +23,8 @@ from dokimi.verbs.report import gathered
 
 def main(context: Context) -> CliOutput:
     options, workflow = context.options, Workflow(context.options)
+    if follows_experiment(options, context.out / "plan"):
+        return _experiment(context, workflow)
     flow = options.flow or "pr-check"
     pull = _pull(workflow) if flow == "pr-check" else None
     try:
@@ -47,7 +51,31 @@ def main(context: Context) -> CliOutput:
     return run_output(context.out, report.plan, report.result, ruling=report.ruling)
 
 
-def read(out: OutDir) -> Report:
+def _experiment(context: Context, workflow: Workflow) -> CliOutput:
+    """It has no status, comment or issue."""
+    from dokimi.github import reports
+    from dokimi.repository.git import Git
+    from dokimi.verbs.experiment_findings import findings, ruled, stopped
+
+    try:
+        _require_ended(context.out)
+        if not (error := context.out.error()):
+            plan, found, ruling = findings(context.out)
+    except DokimiError as raised:
+        error = problem_of(raised)
+    if error:
+        runner.append("GITHUB_STEP_SUMMARY", reports.summary(workflow, None, stopped(error)))
+        return completed()
+    runner.append("GITHUB_STEP_SUMMARY", reports.summary(workflow, found, ruling))
+    if context.options.keep_report:
+        made = reports.commit(Git(places.repo_root(context.options)), plan.experiment)
+        context.say(
+            f"The report is in commit {made[:12]}." if made else "The branch has this report already."
+        )
+    return ruled(context, plan, ruling) | {"exit_code": 0}
+
+
+def _require_ended(out: OutDir) -> None:
     """The files may have come from another job, which may have ended at any point."""
     files = [out / key for key in ("plan", "result", "verdict", "error")]
     for path in files:
@@ -55,6 +83,10 @@ def read(out: OutDir) -> Report:
             raise InvalidError("damaged_file", f"{path.name} is not a file of a size that dokimi writes.")
     if not any(path.exists() for path in files[2:]):
         raise InfraError("no_verdict", "The job was rejected, cancelled or lost before it gave a verdict.")
+
+
+def read(out: OutDir) -> Report:
+    _require_ended(out)
     report = gathered(out)
     if report.error and report.error.exit_code not in ERROR_VERDICTS:
         raise InvalidError("damaged_file", "error.json is damaged: it has no error's exit code.")

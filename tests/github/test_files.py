@@ -21,6 +21,7 @@ from tools import workflows
 
 ACTIONS = [ROOT / "action.yml", *(ROOT / "actions").glob("*/action.yml")]
 SHIPPED = sorted((ROOT / ".github/workflows").glob("*.yml"))
+FORGEJO = ROOT / ".forgejo/workflows/dokimi-replay.yml"
 UNKNOWN_TO_ACTIONLINT = 'property "workflow_(sha|repository)" is not defined'
 """GitHub has these two properties of `job`. actionlint 1.7.12 does not know them yet."""
 
@@ -61,18 +62,19 @@ def uses_of(files):
 @pytest.mark.real
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_actionlint(files):
-    lint("actionlint", "-ignore", UNKNOWN_TO_ACTIONLINT, *files)
+    lint("actionlint", "-ignore", UNKNOWN_TO_ACTIONLINT, *files, FORGEJO)
 
 
 def test_zizmor(files):
-    lint(Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection", *ACTIONS, *files)
+    zizmor = Path(sys.executable).with_name("zizmor")
+    lint(zizmor, "--offline", "--strict-collection", *ACTIONS, *files, FORGEJO)
     for path in (*ACTIONS, *files):
         for reason in re.findall(r"zizmor: ignore\[.*?\](.*)", path.read_text()):
             assert len(reason.split()) > 3, f"{path} has an exception with no reason."
 
 
 def test_schemas(files):
-    for schema, paths in (("github-actions", ACTIONS), ("github-workflows", files)):
+    for schema, paths in (("github-actions", ACTIONS), ("github-workflows", [*files, FORGEJO])):
         lint(sys.executable, "-m", "check_jsonschema", "--builtin-schema", f"vendor.{schema}", *paths)
 
 
@@ -130,6 +132,23 @@ def test_the_jobs_of_a_workflow_add_up_to_its_flow(files, file, flow, names):
     assert taken == whole
 
 
+def test_both_replay_workflows_have_the_flows_verbs_in_the_same_jobs():
+    hosted = {
+        name: next(step for step in each["steps"] if step.get("id") == "dokimi")["with"]["only"].split(", ")
+        for name, each in load(ROOT / ".github/workflows/dokimi-replay.yml")["jobs"].items()
+    }
+    taken = [
+        verb for name, verbs in hosted.items() for verb in verbs if name != "publish" and verb != "fetch"
+    ]
+    assert taken == list(flows.FLOWS["replay"].verbs)
+    command = r"uv tool run --constraints requirements.lock nox -s (\w+) --[\w \"$/-]+"
+    forgejo = {
+        name: [re.fullmatch(command, step["run"])[1] for step in each["steps"] if "run" in step]
+        for name, each in load(FORGEJO)["jobs"].items()
+    }
+    assert forgejo == hosted | {"preflight": ["matrix"]}
+
+
 def test_each_input_is_its_flag():
     own = [each.name for each in workflows.OWN_INPUTS]
     flags = {flag(name).removeprefix("--"): name for name in OPTIONS}
@@ -179,6 +198,9 @@ def test_no_job_has_both_a_model_key_and_a_token_that_writes(files):
     for each, step in uses_of(files):
         keys = {name for name, value in step.get("env", {}).items() if "secrets." in value} - {"DOKIMI_TOKEN"}
         writes = {scope for scope, level in each["permissions"].items() if level == "write"} - {"id-token"}
+        if "DOKIMI_SIGNING_KEY" in keys:
+            assert len(keys) == 1 and writes == {"attestations"}
+            continue
         assert not (keys and writes) and bool(keys) == ("environment" in each)
         assert "secrets." not in str(step["with"])
         assert step["with"].get("mode") != "check" or not (keys or writes)

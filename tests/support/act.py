@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dokimi.github.workflows import PINS, RUNNER
+from dokimi.github.workflows import FORGEJO_PINS, PINS, RUNNER
 from dokimi.places import env_dir
 from tests.support import act_stand_ins
 from tests.support.cli import ROOT, Cli
@@ -25,7 +25,7 @@ needs_act = [pytest.mark.real, pytest.mark.skipif(not shutil.which("act"), reaso
 @dataclass
 class Acted:
     jobs: dict
-    """The result of each job that ran."""
+    """The result of each job that ran. A matrix fails if one of its jobs does."""
     outputs: dict
     """By job, the step outputs that were set last."""
     log: str
@@ -41,8 +41,9 @@ class Act:
     def __init__(self, project, folder):
         self.project, self.folder = project, Path(folder)
         self.repositories = {ACTION: self._dokimi()}
-        for pin in PINS.values():
-            self.repositories[pin.split()[0]] = self._stand_in(pin.partition("@")[0])
+        for key, pin in PINS.items():
+            stand_in = self._stand_in(pin.partition("@")[0])
+            self.repositories |= {each.split()[0]: stand_in for each in (pin, FORGEJO_PINS.get(key, pin))}
 
     def _dokimi(self):
         """act copies an action for each job. With a link for the code, all jobs share their environments."""
@@ -72,15 +73,19 @@ class Act:
         (home / "action.yml").write_text(yaml.safe_dump(action))
         return home
 
-    def __call__(self, run, secrets=None, variables=None):
-        given = run.env | {
-            "SHA_REF": run.sha,
-            "DOKIMI_ENV_DIR": str(env_dir()),
-            "STAND_IN_DOKIMI": str(self.repositories[ACTION]),
-            "STAND_IN_REMOTE": str(self.project.remote),
-            "STAND_IN_TOOLS": str(self.folder / "tools"),
-            "UV_PYTHON": sys.executable,
-        }
+    def __call__(self, run, secrets=None, variables=None, **env):
+        given = (
+            run.env
+            | env
+            | {
+                "SHA_REF": run.sha,
+                "DOKIMI_ENV_DIR": str(env_dir()),
+                "STAND_IN_DOKIMI": str(self.repositories[ACTION]),
+                "STAND_IN_REMOTE": str(self.project.remote),
+                "STAND_IN_TOOLS": str(self.folder / "tools"),
+                "UV_PYTHON": sys.executable,
+            }
+        )
         command = [
             *("act", run.event, "--json", "--workflows", run.listed["path"], "--actor", run.actor),
             *("--eventpath", given.pop("GITHUB_EVENT_PATH"), "--platform", f"{RUNNER}=-self-hosted"),
@@ -121,7 +126,7 @@ def _read(printed):
         job = entry.get("jobID", "")
         log.append(f"[{job}] {entry['msg'].rstrip()}")
         if entry.get("jobResult") in ("success", "failure"):
-            jobs[job] = entry["jobResult"]
+            jobs[job] = "failure" if jobs.get(job) == "failure" else entry["jobResult"]
         if entry.get("command") == "set-output":
             outputs[job][entry["name"]] = entry["arg"]
     return Acted(jobs, dict(outputs), "\n".join(log))

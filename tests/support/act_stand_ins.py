@@ -6,16 +6,19 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
+from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.request import Request, urlopen
 
 INPUTS = {
     "actions/checkout": ("repository", "ref", "path", "fetch-depth", "persist-credentials"),
     "actions/upload-artifact": ("name", "path", "overwrite"),
-    "actions/download-artifact": ("name", "path"),
+    "actions/download-artifact": ("pattern", "path"),
+    "actions/attest": ("subject-checksums", "predicate-type", "predicate-path"),
     "astral-sh/setup-uv": ("tool-dir", "tool-bin-dir"),
 }
 
@@ -36,12 +39,15 @@ def checkout(inputs):
     )
 
 
-def packed(path):
-    """Like the real action, it leaves hidden files out."""
-    root = path if path.is_dir() else path.parent
+def packed(lines):
+    """Like the real action, it takes a path or glob on each line, and leaves hidden files out."""
+    paths = [Path(line) for line in lines.splitlines()]
+    root = Path(os.path.commonpath(paths))
+    root = root if root.is_dir() else root.parent
+    found = (each for path in paths for each in path.parent.glob(path.name))
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        for file in sorted(file for each in found for file in (each, *each.rglob("*"))):
             name = file.relative_to(root)
             if file.is_file() and not any(part.startswith(".") for part in name.parts):
                 archive.write(file, name)
@@ -49,12 +55,25 @@ def packed(path):
 
 
 def upload_artifact(inputs):
-    urlopen(Request(_storage(inputs["name"]), packed(Path(inputs["path"])), method="PUT")).close()
+    urlopen(Request(_storage(inputs["name"]), packed(inputs["path"]), method="PUT")).close()
+
+
+def matching(names, pattern):
+    """As minimatch does, for one pair of braces."""
+    before, choices, after = re.fullmatch(r"([^{]*)\{?([^}]*)\}?(.*)", pattern).groups()
+    return [it for it in names if any(fnmatchcase(it, before + each + after) for each in choices.split(","))]
 
 
 def download_artifact(inputs):
-    with urlopen(_storage(inputs["name"])) as reply:
-        zipfile.ZipFile(io.BytesIO(reply.read())).extractall(inputs["path"])
+    with urlopen(_storage("")) as reply:
+        names = json.load(reply)
+    for name in matching(names, inputs["pattern"]):
+        with urlopen(_storage(name)) as reply:
+            zipfile.ZipFile(io.BytesIO(reply.read())).extractall(inputs["path"])
+
+
+def attest(inputs):
+    sys.exit("GitHub's signing service has no stand-in.")
 
 
 def setup_uv(inputs):

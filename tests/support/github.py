@@ -127,7 +127,7 @@ class GitHub:
         url = urlsplit(target)
         path = unquote(url.path).removeprefix(f"/repos/{REPOSITORY['full_name']}")
         query = dict(parse_qsl(url.query))
-        if stored := re.fullmatch(r"/storage/(\d+)/(.+)", path):
+        if stored := re.fullmatch(r"/storage/(\d+)/(.*)", path):
             return self._storage(method, int(stored[1]), stored[2], content)
         self.requests.append((method, path))
         for fault in self.faults:
@@ -162,6 +162,8 @@ class GitHub:
 
     def _storage(self, method, run, name, content):
         """Where the archives are: downloads are sent here, and the stand-ins for actions use it."""
+        if not name:
+            return Reply(200, [each.name for each in self.artifacts if each.run == run])
         artifact = self.upload(run, name, content) if method == "PUT" else self.artifact(run, name)
         return Reply(200, artifact.data) if artifact else NOT_FOUND
 

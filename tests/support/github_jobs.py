@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -22,14 +23,17 @@ from dokimi import redaction
 from dokimi.cli import action, isolation, job
 from dokimi.cli.step import Process
 from dokimi.github.workflows import render
-from tests.support.act_stand_ins import packed
-from tests.support.cli import Cli
+from tests.support.act_stand_ins import matching, packed
+from tests.support.cli import ROOT, Cli
 from tests.support.github import FORK
 from tests.support.github_project import ACTION
 
 
 @cache
-def workflow_jobs():
+def workflow_jobs(shipped=None):
+    """Of dokimi.yml, or of that reusable workflow."""
+    if shipped:
+        return yaml.load((ROOT / ".github/workflows" / shipped).read_text(), yaml.CSafeLoader)["jobs"]
     return yaml.safe_load(render("dokimi.yml", action=ACTION, branch="main", reusable=False))["jobs"]
 
 
@@ -42,6 +46,9 @@ class Ended:
 
     def file(self, name):
         return json.loads(Path(self.outputs["out-dir"], f"{name}.json").read_text())
+
+    def matrix(self, output="matrix"):
+        return json.loads(self.outputs[output])["include"]
 
     def expect(self, code, verdict=None, error=None):
         assert self.code == code, self.log
@@ -62,8 +69,8 @@ def _in_this_process(step, relay=False):
 
 
 class Jobs:
-    def __init__(self, project, keys):
-        self.project, self.keys = project, keys
+    def __init__(self, project, keys, shipped=None):
+        self.project, self.keys, self.shipped = project, keys, shipped
         self._ended = {}
 
     def check(self, run):
@@ -76,25 +83,28 @@ class Jobs:
     def trunk(self, run):
         return {name: self.job(run, name) for name in ("record", "advance")}
 
-    def job(self, run, name, permissions=None, env=None, steps=None, **inputs):
+    def job(self, run, name, permissions=None, env=None, steps=None, matrix=None, **inputs):
         """`inputs` are put over the workflow's. `steps` holds functions that replace verbs' steps."""
-        declared = workflow_jobs()[name]
-        step = declared["steps"][-1]
+        declared = workflow_jobs(self.shipped)[name]
+        [step] = [each for each in declared["steps"] if each.get("id") == "dokimi"]
         permissions = permissions or declared["permissions"]
         if run.listed["head_repository"] is FORK:
             permissions = dict.fromkeys(permissions, "read")
-        given = {key: self._value(run, str(value)) for key, value in step["with"].items()}
+        given = {
+            key: re.sub(r"\$\{\{ (.*?) }}", lambda it: self._value(run, it[1], matrix), value)
+            for key, value in step["with"].items()
+            if key != "repo"
+        }
         given |= {key.replace("_", "-"): value for key, value in inputs.items()}
         home = run.folder / f"{name}-{next(run.github.ids)}"
         (home / "workspace").mkdir(parents=True)
-        if len(declared["steps"]) > 1:
+        if "fetch-depth" in declared["steps"][0]["with"]:
             ref = "main" if "ref" in declared["steps"][0]["with"] else run.sha
             self.project.repo.git("clone", "-q", str(self.project.remote), str(home / "workspace"))
             self.project.repo.git("-C", str(home / "workspace"), "checkout", "-q", ref)
-        earlier = run.artifact(given.get("download"))
-        for file, content in earlier.files.items() if earlier else ():
-            (home / "dokimi/out").mkdir(parents=True, exist_ok=True)
-            (home / "dokimi/out" / file).write_bytes(content)
+        uploaded = [each.name for each in run.github.artifacts if each.run == run.id]
+        for earlier in matching(uploaded, given.get("download", "")):
+            zipfile.ZipFile(io.BytesIO(run.artifact(earlier).data)).extractall(home / "dokimi/out")
         variables = (
             Cli(home, "").env
             | run.env
@@ -127,15 +137,17 @@ class Jobs:
         run.listed["conclusion"] = "failure" if code else run.listed["conclusion"] or "success"
         return ended
 
-    def _value(self, run, text):
+    def _value(self, run, text, matrix):
         typed = run.payload.get("inputs", {})
+        if text.startswith("matrix."):
+            return str(matrix[text.removeprefix("matrix.")])
         if earlier := re.search(r"needs\.(\S+)\.outputs\.artifact", text):
             ended = self._ended.get((run.id, earlier[1]))
             return ended.outputs["artifact"] if ended else ""
         if "inputs.flow" in text:
             return typed.get("flow") or ("revalidate" if run.event == "schedule" else "record")
         named = re.search(r"inputs\.(\S+)", text)
-        return typed.get(named[1], "") if named else "" if "${{" in text else text
+        return typed.get(named[1], "") if named else ""
 
 
 def _use_the_action(run, output, steps):
@@ -143,7 +155,7 @@ def _use_the_action(run, output, steps):
 
     def upload(name, path):
         if name and path:
-            run.github.upload(run.id, name, packed(Path(path)))
+            run.github.upload(run.id, name, packed(path))
 
     job.enter()
     action.start()
@@ -154,8 +166,8 @@ def _use_the_action(run, output, steps):
             steps.get(verb, job.Job.load().step)(verb)
     code = action.conclude()
     concluded = read_outputs(output)
-    upload("dokimi-spent", started["ledger"])
-    upload(concluded["artifact"], concluded["out-dir"])
+    upload("dokimi-spent", concluded["ledger"])
+    upload(concluded["artifact"], concluded["uploads"])
     return code
 
 

@@ -1,0 +1,89 @@
+"""The spend of a run that fans out into a matrix of jobs.
+
+The job that plans reserves the whole cap. Each paid job leaves a receipt among its files, and the job that
+reduces settles the run from those. Every attempt is an entry of its own.
+"""
+
+import dataclasses
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dokimi.baselines.ledger import left_under
+from dokimi.evidence.layout import listing
+from dokimi.experiments.folder import encoded, load, store
+from dokimi.experiments.sharding import MATRIX, stages_of
+from dokimi.github import commits, ledger, spend
+from dokimi.github.artifacts import Artifacts
+from dokimi.github.event import Workflow
+from dokimi.github.ledger import Ledger
+from dokimi.options import Options
+from dokimi.records.base import digest
+from dokimi.records.experiment import Matrix
+from dokimi.records.plan import Cap
+from dokimi.repository.git import Git
+from dokimi.repository.survey import Survey
+
+_FOLDER = "spend"
+_RESERVATION = f"{_FOLDER}/reserved.json"
+
+OWN_FILES = {
+    "run": ("cells", "shards", "jobs", f"{_FOLDER}/run-*"),
+    "judge": ("cells/judge_*", "jobs/judge-*", f"{_FOLDER}/judge-*"),
+}
+"""What a job of each stage uploads. No two jobs have a file in common, so their artifacts can be merged."""
+
+
+def hand_over(out: Path) -> None:
+    if reserved := ledger.kept():
+        store(out / _RESERVATION, encoded(reserved))
+
+
+def reservation(out: Path) -> Ledger | None:
+    """The ledger of the job that planned, if these files are those of a run that fanned out."""
+    return load(out / _RESERVATION, Ledger, "fetch") if (out / _RESERVATION).exists() else None
+
+
+def reserve_again(workflow: Workflow, git: Git) -> Options:
+    """For a job that is run again without the one that planned. Gives options with what the month leaves.
+
+    The jobs of one attempt divide that cap among them, as they did the plan's.
+    """
+    options = workflow.options
+    config = Survey(git, Options(flow=options.flow, config=options.config), compares=False).rules.config
+    commits.fetch(git, [], [workflow.default_branch])
+    ledger.keep(Ledger(spend.own_entry(workflow)))
+    _, month_usd = spend.totals(workflow, Artifacts(workflow, git), config)
+    if (month_cap := config.budget.month_max_usd) is None:
+        return options
+    cap = month_cap if options.max_usd is None else options.max_usd
+    return dataclasses.replace(options, max_usd=left_under(cap, [Cap("month", month_usd, month_cap)]))
+
+
+def leave_receipt(out: Path, workflow: Workflow, stage: str, usd: float, finished: bool) -> None:
+    job = f"{stage} {workflow.options.filter}"
+    receipt = Ledger(replace(spend.own_entry(workflow), usd=usd), job=job, finished=finished)
+    store(out / _FOLDER / f"{stage}-{digest(job)[:12]}-{workflow.attempt}.json", encoded(receipt))
+
+
+def settle(out: Path, workflow: Workflow, reserved: Ledger) -> None:
+    """A job that had work to do in an attempt, and left no receipt for it, counts at its part of the cap."""
+    names = (name for name in listing(out, _FOLDER) if name != _RESERVATION)
+    receipts = [load(out / name, Ledger, "run") for name in names]
+    parts = {
+        f"{stage} shard={shard.shard}": shard.max_usd
+        for stage, shards in stages_of(load(out / MATRIX, Matrix, "matrix")).items()
+        for shard in shards
+    }
+    entries = []
+    for attempt in range(reserved.own.attempt, workflow.attempt + 1):
+        own = [each for each in receipts if each.own.attempt == attempt]
+        lost = parts.keys() - {each.job for each in own}
+        usd = sum(each.own.usd or 0 for each in own) + sum(parts[job] for job in lost)
+        at = min((each.own.at for each in own), default=int(time.time()))
+        entries.append(replace(reserved.own, attempt=attempt, at=at, usd=round(usd, 8)))
+        for each in own:
+            if each.finished:
+                parts.pop(each.job, None)
+    ledger.keep(Ledger(entries[-1], [*reserved.earlier, *entries[:-1]], reserved.as_of))

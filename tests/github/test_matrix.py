@@ -1,0 +1,133 @@
+"""Runs that fan out into a matrix of jobs, and what they count for in the month's spend."""
+
+import json
+
+import pytest
+
+from tests.experiments.lab import experiment, is_comparing, play
+from tests.github.test_spend import leave, totals
+from tests.support.cli import config, skill, suite
+from tests.support.github_jobs import Jobs
+from tests.support.model_server import Answer
+
+CALLER = ".github/workflows/experiment.yml"
+NAMES = ("facts", "b", "c")
+
+
+@pytest.fixture
+def replay(jobs, project, model, tmp_path):
+    """The jobs of dokimi-replay.yml, which sign with a key of this test's."""
+    model.script = play
+    project.commit(experiment())
+    replay = Jobs(project, model.env, "dokimi-replay.yml")
+    signing = {"env": {"DOKIMI_DATA_DIR": str(tmp_path / "keys")}, "sign_with": "key", "signer_workflow": ""}
+
+    def finish(run, planned, **inputs):
+        replay.job(run, "score")
+        for each in planned.matrix("judge-matrix"):
+            replay.job(run, "judge", matrix=each)
+        return [replay.job(run, name, **signing, **inputs) for name in ("attest", "reduce", "publish")][1:]
+
+    replay.start = lambda: project.start("workflow_dispatch", {"inputs": {"shards": "2"}}, path=CALLER)
+    replay.finish = finish
+    return replay
+
+
+def month(jobs, project):
+    return totals(jobs, project.on_push(), "record")[1]
+
+
+def paid(model):
+    return pytest.approx((model.usage.input + 5 * model.usage.output) / 1e6)
+
+
+def test_a_replay_counts_at_its_cap_until_it_is_reduced_and_its_report_is_committed(
+    replay, jobs, project, model, repo
+):
+    planned = replay.job(run := replay.start(), "preflight").expect(0)
+    assert month(jobs, project) == 5
+    for each in planned.matrix():
+        replay.job(run, "agent", matrix=each).expect(0)
+    later = project.commit({"README.md": "Pushed meanwhile."})
+    reduced, published = replay.finish(run, planned, keep_report="true")
+    assert float(reduced.expect(0, "pass").outputs["cost-usd"]) == month(jobs, project) == paid(model)
+    assert "Do facts help?" in published.expect(0).summary and not project.github.statuses
+
+    repo.git("pull", "-q", "origin", "main")
+    added = repo.git("diff", "--name-only", later, "main").split()
+    assert repo.git("rev-parse", "main^") == later and all(it.startswith("reports/evals/") for it in added)
+    assert {it.split("/", 3)[3] for it in added} >= {"report.tar.gz", "attestations/report.dsse.json"}
+
+
+def test_a_job_that_is_run_again_pays_for_what_is_missing_and_is_counted(replay, jobs, project, model):
+    planned = replay.job(run := replay.start(), "preflight").expect(0)
+    lost, broken = planned.matrix()
+    model.script = lambda call: Answer(status=401) if len(model.calls) == 3 else play(call)
+    assert replay.job(run, "agent", matrix=broken, concurrency="1").code
+    assert replay.finish(run, planned)[0].code
+    first = month(jobs, project)
+    assert first - lost["max_usd"] == paid(model)
+
+    run.listed["run_attempt"] = 2
+    for each in (lost, broken):
+        replay.job(run, "agent", matrix=each).expect(0)
+    assert month(jobs, project) == pytest.approx(first + 5)
+    replay.finish(run, planned)[0].expect(0, "pass")
+    assert month(jobs, project) - lost["max_usd"] == paid(model)
+    assert sum(not is_comparing(call) for call in model.calls) == 8 + 1
+
+
+def test_a_month_that_is_used_up_buys_no_cell(replay, jobs, project, model):
+    planned = replay.job(run := replay.start(), "preflight").expect(0)
+    leave(project.on_push(), "spent", 30)
+    run.listed["run_attempt"] = 2
+    replay.job(run, "agent", matrix=planned.matrix()[0]).expect(3, "inconclusive")
+
+    [only] = replay.job(run := replay.start(), "preflight").matrix()
+    replay.job(run, "agent", matrix=only).expect(3, "inconclusive")
+    jobs.job(project.on_dispatch(), "record", flow="replay", skip="").expect(3, "inconclusive")
+    assert not model.calls
+
+
+@pytest.mark.parametrize("forge", ["GITHUB_ACTIONS", "FORGEJO_ACTIONS"])
+def test_a_replay_that_nothing_would_count_is_refused_under_a_month_cap(replay, cli, model, forge):
+    ran = cli("replay", env={forge: "true", "DOKIMI_CACHE_DIR": ""}).expect(2)
+    assert ran.json["error"]["code"] == "uncounted_spend" and not model.calls
+
+
+def test_a_bad_experiment_is_explained_in_the_summary_and_costs_nothing(replay, jobs, project):
+    project.commit(experiment(matrix={"repetitons": 2}))
+    planned = replay.job(run := replay.start(), "preflight").expect(2)
+    assert planned.outputs["matrix"] == "" and month(jobs, project) == 0
+    assert "repetitons" in replay.job(run, "publish", download=planned.outputs["artifact"]).expect(2).summary
+
+
+@pytest.fixture
+def catalog(jobs, project):
+    project.commit({path: text for name in NAMES for path, text in (skill(name) | suite(name)).items()})
+
+
+@pytest.mark.parametrize("event", ["push", "schedule"], ids=["record", "revalidate"])
+def test_a_large_plan_fans_out_by_subjects(catalog, jobs, project, model, event):
+    if event == "schedule":
+        project.commit(config(budget={"month_max_usd": 30}, baseline={"nightly": 3}))
+    run = project.on_push() if event == "push" else project.start(event)
+    planned = jobs.job(run, "record", shard_cells="1", shards="2", subject="skill/*").expect(0)
+    first, second = planned.matrix()
+    assert not model.calls and first["max_usd"] + second["max_usd"] <= 5 == month(jobs, project)
+
+    jobs.job(run, "shard", matrix=first).expect(0)
+    jobs.job(run, "advance").expect(5, error="missing_shard")
+    assert month(jobs, project) - second["max_usd"] == paid(model) and project.github.issues
+
+    run.listed["run_attempt"] = 2
+    jobs.job(run, "shard", matrix=second).expect(0)
+    ended = jobs.job(run, "advance").expect(0)
+    assert month(jobs, project) - second["max_usd"] == paid(model) == float(ended.outputs["cost-usd"])
+    assert {project.baseline(name)["run_id"] for name in NAMES} == {ended.file("result")["run_id"]}
+
+
+def test_a_small_plan_stays_in_the_job_that_made_it(catalog, jobs, project, model):
+    ended = jobs.job(run := project.on_push(), "record").expect(0, "pass")
+    assert ended.outputs["matrix"] == "" and int(ended.outputs["calls"]) == len(model.calls) > 0
+    assert json.loads(run.artifact("dokimi-spent").files["spend.json"])["own"]["usd"] == paid(model)
