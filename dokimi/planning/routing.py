@@ -1,6 +1,7 @@
 """When a name or a description changes: does the agent still pick the right skill from the catalog?"""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -62,9 +63,9 @@ def with_routing(planner: Planner, subjects: list[SubjectPlan]) -> list[SubjectP
         return subjects
     catalog = catalog_of(survey)
     rivals = defaultdict(list)
-    changes = {change.subject.id: change for change in survey.changes}
+    at_risk = _AtRisk(survey, catalog)
     for key in described:
-        for neighbour in _at_risk(survey, catalog, key, changes):
+        for neighbour in at_risk.of(key):
             rivals[neighbour].append(key)
 
     plans = {plan.id: plan for plan in subjects}
@@ -72,10 +73,10 @@ def with_routing(planner: Planner, subjects: list[SubjectPlan]) -> list[SubjectP
         path = join(plans[key].path, "SKILL.md")
         collisions = [replace(finding, path=path) for finding in catalog.collisions(key)]
         plans[key] = replace(plans[key], findings=plans[key].findings + collisions)
-    routing = _Routing(planner, described)
+    routing = _Routing(planner, set(described))
     for change in survey.changes:
         subject = change.subject
-        if change.candidate and (subject.id in described or subject.id in rivals):
+        if change.candidate and (subject.id in routing.described or subject.id in rivals):
             bystander = SubjectPlan(
                 subject.id, subject.kind, subject.name, subject.path, neighbour_of=rivals.get(subject.id, [])
             )
@@ -89,24 +90,40 @@ def _queries(suite: Suite) -> list[Task]:
     return [task for task in suite.tasks if task.trigger is not None]
 
 
-def _at_risk(survey: Survey, catalog: Catalog, key: str, changes: dict[str, Change]) -> list[str]:
-    """The nearest skills that have routing queries.
+class _AtRisk:
+    def __init__(self, survey: Survey, catalog: Catalog) -> None:
+        self._survey, self._catalog = survey, catalog
+        self._changes = {change.subject.id: change for change in survey.changes}
 
-    A description can claim everything in any words. Unless the skill's own queries gate its false triggers,
-    unrelated skills therefore make up the number.
-    """
-    near = [neighbour for neighbour, _ in catalog.nearest(key, _LOOKED_AT)]
-    if all(query.trigger for query in _queries(base_suite(survey, changes[key]))):
-        others = (each.id for each in _skills(survey, survey.candidate) if each.suite and each.id != key)
-        near = list(dict.fromkeys([*near, *others]))
-    tested = (each for each in near if _queries(base_suite(survey, changes[each])))
-    return list(islice(tested, _NEIGHBOURS))
+    def of(self, key: str) -> list[str]:
+        """The nearest skills that have routing queries.
+
+        A description can claim everything in any words. Unless the skill's own queries gate its false
+        triggers, unrelated skills therefore make up the number.
+        """
+        near = [neighbour for neighbour, _ in self._catalog.nearest(key, _LOOKED_AT)]
+        found = list(islice(self._tested(near), _NEIGHBOURS))
+        if len(found) < _NEIGHBOURS and all(query.trigger for query in self._queries_of(key)):
+            found += [each for each in self._stand_ins if each != key and each not in found]
+        return found[:_NEIGHBOURS]
+
+    @cached_property
+    def _stand_ins(self) -> list[str]:
+        """One more than are needed, since the skill itself may be among them."""
+        skills = _skills(self._survey, self._survey.candidate)
+        return list(islice(self._tested(each.id for each in skills if each.suite), _NEIGHBOURS + 1))
+
+    def _tested(self, keys: Iterable[str]) -> Iterator[str]:
+        return filter(self._queries_of, keys)
+
+    def _queries_of(self, key: str) -> list[Task]:
+        return _queries(base_suite(self._survey, self._changes[key]))
 
 
 class _Routing:
-    def __init__(self, planner: Planner, described: list[str]) -> None:
+    def __init__(self, planner: Planner, described: set[str]) -> None:
         self._planner = planner
-        self._described = described
+        self.described = described
 
     @cached_property
     def _catalogs(self) -> dict[ArmName, Arm]:
@@ -116,7 +133,7 @@ class _Routing:
     def _catalog(self, snapshot: Snapshot) -> Arm:
         """Of skills that share a name only the first is offered, so the changed ones come first."""
         skills = _skills(self._planner.survey, snapshot)
-        return catalog_arm(snapshot.tree, sorted(skills, key=lambda each: each.id not in self._described))
+        return catalog_arm(snapshot.tree, sorted(skills, key=lambda each: each.id not in self.described))
 
     def add_to(self, plan: SubjectPlan, change: Change) -> SubjectPlan:
         planner, survey = self._planner, self._planner.survey

@@ -14,6 +14,8 @@ RELATED = 0.08
 COLLIDING = 0.55
 _MAX_CHARACTERS = 4096
 _MAX_COLLISIONS = 3
+_SPARED = 0.8
+"""How much of the similarity that is asked for may be left to common terms. It changes only the speed."""
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0dff])+)")
@@ -47,6 +49,7 @@ class Catalog:
         self._named: dict[str, list[str]] = defaultdict(list)
         for id, skill in skills.items():
             self._named[skill.name].append(id)
+        self._descriptions = Counter(skill.description for skill in skills.values())
         counts = {
             id: Counter(terms_of(f"{skill.name} {skill.description}"))
             for id, skill in skills.items()
@@ -64,31 +67,47 @@ class Catalog:
             for term, weight in self._vectors[id].items():
                 self._postings[term].append((id, weight))
 
-    def _similar(self, id: str) -> dict[str, float]:
+    def _similar(self, id: str, least: float) -> Iterator[tuple[str, float]]:
+        """The skills that are at least this similar.
+
+        The commonest terms can add no more than their own length to a cosine. So their long postings are
+        not gone through, and they are counted only for skills that the other terms bring near enough.
+        """
+        vector = self._vectors.get(id, {})
+        rare, common, length = sorted(vector, key=lambda term: len(self._postings[term])), [], 0.0
+        while rare and (longer := math.hypot(length, vector[rare[-1]])) < least * _SPARED:
+            common.append(rare.pop())
+            length = longer
         scores: dict[str, float] = defaultdict(float)
-        for term, weight in self._vectors.get(id, {}).items():
+        for term in rare:
+            weight = vector[term]
             for other, theirs in self._postings[term]:
                 scores[other] += weight * theirs
         scores.pop(id, None)
-        return scores
+        for other, score in scores.items():
+            if score + length >= least:
+                score += sum(vector[term] * self._vectors[other].get(term, 0) for term in common)
+                if score >= least:
+                    yield other, score
 
-    def nearest(self, id: str, k: int = 3) -> list[tuple[str, float]]:
+    def nearest(self, id: str, k: int = 3, least: float = RELATED) -> list[tuple[str, float]]:
         """Up to `k` related skills, the most alike first, with similarities from 0 to 1.
 
         Namesakes are left out, since an agent is offered only one skill of a name.
         """
         related = (
             (other, round(score, 3))
-            for other, score in self._similar(id).items()
-            if score >= RELATED and self._skills[other].name != self._skills[id].name
+            for other, score in self._similar(id, least)
+            if self._skills[other].name != self._skills[id].name
         )
         return heapq.nsmallest(k, related, key=lambda scored: (-scored[1], scored[0]))
 
     def colliding(self, id: str) -> list[tuple[str, float]]:
         """Those of the nearest skills whose description is nearly this one's."""
+        copied = id in self._skills and self._descriptions[self._skills[id].description] > 1
         return [
             (other, score)
-            for other, score in self.nearest(id, _MAX_COLLISIONS)
+            for other, score in self.nearest(id, _MAX_COLLISIONS, RELATED if copied else COLLIDING)
             if score >= COLLIDING or self._skills[other].description == self._skills[id].description
         ]
 

@@ -1,3 +1,5 @@
+import random
+
 from dokimi.records.subjects import SkillFile
 from dokimi.repository.neighbours import Catalog
 
@@ -30,3 +32,14 @@ def test_collisions():
     assert skills.collisions("rollback") == []
     assert [finding.code for finding in skills.collisions("bread")] == ["duplicate_name"]
     assert catalog({"one-thing": "Bakes.", "another-job": "Bakes."}).collisions("one-thing")
+
+
+def test_sparing_the_common_terms_loses_no_neighbour():
+    dice, words = random.Random(0), [f"word{rank}" for rank in range(1, 60)]
+    weights = [1 / rank for rank in range(1, 60)]
+    texts = {f"s{number}": " ".join(dice.choices(words, weights, k=12)) for number in range(80)}
+    skills = catalog(texts)
+    for least in (0.1005, 0.4005):
+        every = [[each for each in skills.nearest(id, 80, 0) if each[1] > least] for id in texts]
+        assert [skills.nearest(id, 80, least) for id in texts] == every
+        assert any(every)
