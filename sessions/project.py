@@ -16,6 +16,7 @@ from dokimi.errors import Exit
 __all__: list[str] = []
 
 ROOT = Path(__file__).resolve().parents[1]
+_BENCHMARKS = ("evidence", "faults", "gate", "history", "replay", "server")
 _SKILL = "skills/house-facts/SKILL.md"
 _EDITS = {
     "regression": (("Heron", "Falcon"), Exit.FAIL),
@@ -94,5 +95,7 @@ def lock(session: nox.Session) -> None:
 
 @nox.session(venv_backend="none", default=False)
 def bench(session: nox.Session) -> None:
-    """Time dokimi beside its peers. Arguments name the rows; `-- --help` lists them."""
-    session.run(_development(session) / "python", "-m", "benchmarks.speed", *session.posargs)
+    """Time dokimi beside its peers. `-- --help` lists the rows; `-- NAME` runs benchmarks/NAME.py instead."""
+    given = session.posargs
+    name, *rest = given if given and given[0] in _BENCHMARKS else ["speed", *given]
+    session.run(_development(session) / "python", "-m", f"benchmarks.{name}", *rest)
