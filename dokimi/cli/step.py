@@ -1,5 +1,6 @@
 """Runs verbs in this process, and is the one place where their errors are caught."""
 
+import atexit
 import errno
 import gc
 import os
@@ -34,6 +35,8 @@ class Process(ExitStack):
     def __enter__(self) -> Self:
         # Nearly all that a verb allocates lives until it ends, so frequent collection finds nothing.
         gc.set_threshold(50_000)
+        # Python's last collection would take every class of an SDK apart, only for the process to end.
+        atexit.register(gc.freeze)
         return self
 
     def execute(self, step: Step) -> CliOutput:
