@@ -151,14 +151,16 @@ FLOOR = {"bare SDK": Contender("dokimi", "bin/python", _floor)}
 _PACKAGES = {
     "dokimi": ["--reinstall-package", "dokimi-ci", "--constraints", LOCK.as_uri(), f"{ROOT}[openai]"],
     "dokimi-free": ["--reinstall-package", "dokimi-ci", "--constraints", LOCK.as_uri(), str(ROOT)],
+}
+_PEER_PACKAGES = {
     "inspect": ["inspect-ai~=0.3.299", "openai"],
     "skill-lens": ["skill-lens[pydantic-ai]~=0.25.0"],
 }
 
 
-def install() -> None:
+def install(peers: bool) -> None:
     """dokimi is installed from a wheel, like the others. promptfoo needs Node 22.22 or newer on the path."""
-    for home, packages in _PACKAGES.items():
+    for home, packages in (_PACKAGES | _PEER_PACKAGES if peers else _PACKAGES).items():
         uv = [sys.executable, "-m", "uv", "-q"]
         subprocess.run(
             [*uv, "venv", "--allow-existing", "--python", sys.executable, TOOLS / home], check=True
@@ -167,7 +169,7 @@ def install() -> None:
         subprocess.run(
             [*uv, "pip", "install", "--compile-bytecode", "--python", python, *packages], check=True
         )
-    if shutil.which("npm") and not PEERS["promptfoo"].path.exists():
+    if peers and shutil.which("npm") and not PEERS["promptfoo"].path.exists():
         write(TOOLS / "promptfoo", {"package.json": "{}"})
         subprocess.run(
             ["npm", "install", "--no-audit", "promptfoo@0.126"], cwd=TOOLS / "promptfoo", check=True

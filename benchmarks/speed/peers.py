@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from statistics import median
 
 from benchmarks.speed.bench import ANSWER, Bench, bench
@@ -13,13 +14,13 @@ from benchmarks.speed.contenders import OURS, PEERS, TOOLS, Contender, Job
 from benchmarks.speed.timing import Timing
 from tests.support.model_server import Answer, Call
 
-PATIENCE = 60
+PATIENCE = 40
 """Seconds after which a tool that is only waiting is stopped."""
 
 
 @dataclass(frozen=True)
 class Figure:
-    value: float
+    value: float | None
     remark: str = ""
 
 
@@ -34,22 +35,36 @@ def _command(
 
 
 @cache
-def _plain(tool: Contender, cells: int, repeat: int = 0) -> Timing:
+def _once(tool: Contender, cells: int) -> Timing | RuntimeError:
+    """Two rows read the same long run, which is not repeated even if it failed."""
+    try:
+        return _run(tool, cells)
+    except RuntimeError as error:
+        return error
+
+
+def _run(tool: Contender, cells: int) -> Timing:
     with bench() as at:
-        timing = at.time(_command(tool, at, cells), limit=600)
+        timing = at.time(_command(tool, at, cells))
         if at.calls != cells or timing.code not in (0, 3):
-            raise RuntimeError(f"{tool.path} made {at.calls} of {cells} calls: {at.log}")
+            raise RuntimeError(f"It made {at.calls} of {cells} calls and exited with {timing.code}: {at.log}")
+    return timing
+
+
+def _plain(tool: Contender, cells: int) -> Timing:
+    if isinstance(timing := _once(tool, cells), RuntimeError):
+        raise timing
     return timing
 
 
 def _help(tool: Contender) -> Figure:
     with bench() as at:
-        return Figure(median(at.time([tool.path, "--help"]).seconds for _ in range(3)))
+        return Figure(median(at.succeed([tool.path, "--help"]).seconds for _ in range(3)))
 
 
-def _cached(tool: Contender) -> Figure | None:
+def _cached(tool: Contender) -> Figure:
     if tool is PEERS["skill-lens"]:
-        return None
+        return Figure(None, "no cache")
     with bench() as at:
         command = _command(tool, at, 1000, cached=True)
         at.time(command)
@@ -101,14 +116,24 @@ def _killed(tool: Contender) -> Figure:
 
 
 def _size(tool: Contender) -> Figure:
-    home = TOOLS / ("dokimi-free" if tool is OURS["dokimi"] else tool.home)
-    return Figure(int(subprocess.check_output(["du", "-sm", "--exclude=__pycache__", home]).split()[0]))
+    if tool is not OURS["dokimi"]:
+        return Figure(_mib(TOOLS / tool.home))
+    # The free verbs' environment links to the package, so that is counted with it.
+    session = max(TOOLS.glob("envs/free-*"), key=lambda path: path.stat().st_mtime)
+    [package] = session.glob("lib/*/site-packages/dokimi")
+    whole = _mib(TOOLS / "dokimi-free")
+    return Figure(_mib(session, package.resolve()), f"free verbs; {whole} with nox and invoke")
+
+
+def _mib(*folders: Path) -> int:
+    listing = subprocess.check_output(["du", "-smc", "--exclude=__pycache__", *folders])
+    return int(listing.splitlines()[-1].split()[0])
 
 
 @dataclass(frozen=True)
 class Row:
     title: str
-    measure: Callable[[Contender], Figure | None]
+    measure: Callable[[Contender], Figure]
     target: str
     doors: bool = False
     """Measured through nox and invoke, and for the bare SDK, too."""
@@ -117,7 +142,7 @@ class Row:
 ROWS = {
     "help": Row("`--help`, s", _help, "3x"),
     "10": Row(
-        "10 cells, s", lambda tool: Figure(median(_plain(tool, 10, n).seconds for n in range(3))), "2x", True
+        "10 cells, s", lambda tool: Figure(median(_run(tool, 10).seconds for _ in range(5))), "2x", True
     ),
     "1000": Row(
         "1,000 cells, CPU s", lambda tool: Figure(_plain(tool, 1000).cpu), "3x; 2x through nox", True
