@@ -30,11 +30,13 @@ from dokimi.suites.suite_v1 import TaskBuilder
 
 REPORTS = "reports/evals"
 _NAMES = ("experiment.yaml", "experiment.yml")
+_WORKFLOWS = (".github/workflows", ".forgejo/workflows")
 
 
 def locate(tree: Tree, target: tuple[str, ...]) -> str:
     """The file, from its path or its folder. With none named, the only one that there is."""
-    known, root = [path for path in tree.paths if posixpath.basename(path) in _NAMES], tree.git.root
+    named = (path for path in tree.paths if posixpath.basename(path) in _NAMES)
+    known, root = [path for path in named if posixpath.dirname(path) not in _WORKFLOWS], tree.git.root
     if len(target) > 1:
         raise InputError("bad_usage", f"Name one experiment, not {' '.join(target)}.")
     if target:
