@@ -7,7 +7,6 @@ from dataclasses import replace
 import msgspec
 
 from dokimi import places
-from dokimi.baselines.fetching import fetch, key_of
 from dokimi.errors import Exit, InputError
 from dokimi.experiments.cells import Cells
 from dokimi.experiments.folder import Folder
@@ -30,6 +29,7 @@ from dokimi.reports.text import count, log, percent, usd
 from dokimi.repository.survey import Survey
 from dokimi.verbs.context import Context
 from dokimi.verbs.outputs import error_output, subject_output
+from dokimi.verbs.sources import fetch, key_of
 
 
 def experiment_output(context: Context, plan: ExperimentPlan, jobs: Iterable[JobFile] = ()) -> CliOutput:

@@ -1,11 +1,11 @@
 """Writes fetched.json: what earlier runs left, and where the baselines are."""
 
-from dokimi.baselines.fetching import fetch
 from dokimi.experiments import asks_for_experiment
 from dokimi.records.output import CliOutput
 from dokimi.reports.text import count, usd
 from dokimi.verbs.context import Context
 from dokimi.verbs.outputs import run_output
+from dokimi.verbs.sources import fetch
 
 
 def main(context: Context) -> CliOutput:

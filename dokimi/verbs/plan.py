@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from dokimi.baselines.fetching import fetch, key_of
 from dokimi.experiments import asks_for_experiment
 from dokimi.planning.change import plan_change
 from dokimi.planning.measure import plan_measure
@@ -15,6 +14,7 @@ from dokimi.records.output import CliOutput, NextOutput
 from dokimi.records.plan import Plan
 from dokimi.verbs.context import Context
 from dokimi.verbs.outputs import run_output
+from dokimi.verbs.sources import fetch, key_of
 
 PLANNERS: dict[str, Callable[[Planner], Plan]] = {
     "pr-check": plan_change,

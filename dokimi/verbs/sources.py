@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import cast
+from typing import Protocol, cast
 
 from msgspec.structs import replace
 
 from dokimi import places
 from dokimi.baselines.branch import PATIENCE
 from dokimi.baselines.shelf import COMMIT, Shelf, branch_of
-from dokimi.baselines.source import Source
 from dokimi.errors import InfraError
 from dokimi.options import Options
 from dokimi.records.base import digest
@@ -28,6 +27,13 @@ SOURCES: dict[str, Callable[[Options], object]] = {
 }
 """Each module, and when it is asked. No other is imported."""
 _LOCAL_PATIENCE = 3.0
+
+
+class Source(Protocol):
+    """A module of `SOURCES`."""
+
+    def gather(self, survey: Survey) -> Gathered | None:
+        """None where the source does not apply. It raises where the run must not go on."""
 
 
 def key_of(survey: Survey) -> str:
