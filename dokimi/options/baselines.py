@@ -3,13 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dokimi.options.declare import count, option
+from dokimi.options.declare import count, option, whole
 
-
-def days(text: str) -> int:
-    if not text.isdecimal() or int(text) > 10_000:
-        raise ValueError("needs a whole number of days from 0 to 10000")
-    return int(text)
+_days = whole(0, 10_000, "a whole number of days")
 
 
 @dataclass(frozen=True)
@@ -30,5 +26,5 @@ class BaselineOptions:
     squash: bool = option(False, "Replace the baseline branch's commits with one. Every record is kept.")
     html: Path | None = option(None, "Also write the history as a static site.", "DIR", Path)
     prune: int | None = option(
-        None, "Delete the cells and runs that are at least this many days old. 0: all.", "DAYS", days
+        None, "Delete the cells and runs that are at least this many days old. 0: all.", "DAYS", _days
     )

@@ -34,10 +34,16 @@ def option(
     return field(default=default, metadata={"option": Option(help, metavar, parse, choices, shape)})
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= 10_000:
-        raise ValueError("needs a whole number from 1 to 10000")
-    return int(text)
+def whole(least: int, most: int, what: str = "a whole number") -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ValueError(f"needs {what} from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+count = whole(1, 10_000)
 
 
 def repetitions(text: str) -> int:

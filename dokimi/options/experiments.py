@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dokimi.options.declare import count, option
+from dokimi.options.declare import count, option, whole
 
 MAX_JOBS = 256
 """In one matrix of GitHub Actions."""
@@ -15,10 +15,7 @@ SET_BY_FILE = (
 _KINDS = ("skill", "catalog", "repo", "docs")
 
 
-def _jobs(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_JOBS:
-        raise ValueError(f"needs a whole number from 1 to {MAX_JOBS}")
-    return int(text)
+_jobs = whole(1, MAX_JOBS)
 
 
 def _filter(text: str) -> str:

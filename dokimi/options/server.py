@@ -3,13 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dokimi.options.declare import count, option
+from dokimi.options.declare import count, option, whole
 
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise ValueError("needs a whole number from 0 to 65535")
-    return int(text)
+_port = whole(0, 65535)
 
 
 @dataclass(frozen=True)
