@@ -8,6 +8,8 @@ from dokimi.records.result import Result
 from dokimi.records.verdict import Next, SubjectVerdict
 from dokimi.reports.text import gap
 
+_CAP_KEYS = {"pr": "pr_total_max_usd", "month": "month_max_usd"}
+
 
 def _command(plan: Plan, *added: str, without: Sequence[str] = ()) -> list[str]:
     """The planned command, in which the added flags take the place of those that it had."""
@@ -50,9 +52,14 @@ def next_steps(
             )
         return [Next(_command(plan, *narrowed), why)]
     if unfinished and result.status in ("capped", "unaffordable"):
+        for spanning in plan.caps:
+            if spanning.cap_usd and spanning.cap_usd - spanning.spent_usd <= plan.settings.max_usd + 1e-6:
+                why = f"First raise `budget.{_CAP_KEYS[spanning.name]}` on the base branch; no flag lifts it."
+                return [Next(_command(plan), why)]
         price = math.ceil(200 * sum(each.finish_usd for each in unfinished) + 1) / 100
         cap = f"{max(plan.settings.max_usd, price):g}"
-        why = "Go on from the finished cells. A cap in the config must allow this much too."
+        why = "Go on from the finished cells." if result.cells else "Run it under a higher cap."
+        why += " A cap in the config must allow this much too."
         return [Next(_command(plan, "--max-usd", cap), why)]
     if unfinished:
         reps = str(max(2 * each.rounds + each.finish_cells // len(each.tasks) for each in unfinished) + 1)

@@ -1,6 +1,7 @@
 """What a plan will cost and how long it will take, before anything is spent."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 from statistics import fmean
 
 from dokimi import graders, stats
@@ -13,6 +14,8 @@ from dokimi.records.tasks import Task
 
 _BYTES_A_TOKEN = 4
 _ANSWER_TOKENS = 400
+_TERSE_TOKENS = 40
+"""An answer that only exact checks read may be a word or two."""
 _RULING_TOKENS = 80
 _SECONDS_A_CALL = 10
 _AGENTS = {"prompt": (1, 0), "builtin": (3, 900)}
@@ -22,7 +25,7 @@ _CHEAPEST = 0.5
 """The least price of a verdict counts on cells that cost this share of the usual."""
 
 
-def _cell_usd(task: Task, arm: Arm, model: ModelSpec, settings: Settings) -> float:
+def _cell_usd(task: Task, arm: Arm, model: ModelSpec, settings: Settings, terse: bool) -> float:
     calls, own_tokens = _AGENTS.get(settings.harness, _OTHER_AGENT)
     routing = task.trigger is not None
     shown = sum(len(skill.description) for skill in arm.skills)
@@ -30,7 +33,8 @@ def _cell_usd(task: Task, arm: Arm, model: ModelSpec, settings: Settings) -> flo
         shown += sum(len(file.text or "") for file in arm.library.values())
     context = own_tokens + (len(task.prompt) + shown) // _BYTES_A_TOKEN
     turns = 1 if routing else calls
-    usage = Usage(input=context, cache_read=context * (turns - 1), output=_ANSWER_TOKENS * (1 + turns) // 2)
+    answer = _TERSE_TOKENS if terse and not graders.needs_judge(task) else _ANSWER_TOKENS
+    usage = Usage(input=context, cache_read=context * (turns - 1), output=answer * (1 + turns) // 2)
     usd = cost(model.price, usage) if model.price else 0.0
     if settings.judge and settings.judge.price and graders.needs_judge(task):
         seen = 2 * _ANSWER_TOKENS + (len(task.prompt) + len(task.reference)) // _BYTES_A_TOKEN
@@ -52,8 +56,10 @@ def forecast(blocks: Iterable[Block], arms: Mapping[str, Arm], settings: Setting
         if block.reference == "none" or (block.reps and "none" in block.arms):
             compared.append(Arm())
         for model in (each for each in settings.models if not finished(block, settings, each.id)):
-            price = fmean(
-                _cell_usd(task, arm, model, settings) for task in block.tasks[:200] for arm in compared
+            sample = list(product(block.tasks[:200], compared))
+            price, lowest = (
+                fmean(_cell_usd(task, arm, model, settings, terse) for task, arm in sample)
+                for terse in (False, True)
             )
             given = [cell for cell in block.given if cell.model == model.id]
             brought = sum(not cell.stored for cell in given)
@@ -63,7 +69,7 @@ def forecast(blocks: Iterable[Block], arms: Mapping[str, Arm], settings: Setting
             )
             needed, fewest = max(1, cells - brought - spared), max(0, least - brought)
             seconds = waves * calls * _SECONDS_A_CALL
-            parts.append(Forecast(needed, needed * price, fewest * price * _CHEAPEST, seconds, fewest))
+            parts.append(Forecast(needed, needed * price, fewest * lowest * _CHEAPEST, seconds, fewest))
     return total(parts)
 
 

@@ -80,6 +80,10 @@ def _shard(context: Context, plan: Plan) -> CliOutput:
 
 def _refuse_another_design(plan: Plan, options: Options) -> None:
     """Alone, `run` follows the plan that it finds, so a flag that the plan does not have would be ignored."""
+    if not options.flow and not set(options.target) <= set(plan.argv):
+        given = " ".join(options.target)
+        message = f"The plan was not made for {given!r}. To measure one subject, use `run --subject ID`."
+        raise InputError("bad_usage", message)
     for name in () if options.flow else (*DESIGN, "head", "changed_from", "config"):
         if not set(words(name, getattr(options, name) or None)) <= set(plan.argv):
             message = (

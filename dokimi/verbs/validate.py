@@ -12,6 +12,7 @@ from dokimi.records.base import Finding, first_error
 from dokimi.records.output import CliOutput, completed, failed
 from dokimi.records.plan import Skipped, SubjectPlan
 from dokimi.records.subjects import Subject
+from dokimi.records.tasks import Task
 from dokimi.repository.survey import Snapshot, Survey
 from dokimi.verbs.context import Context
 from dokimi.verbs.outputs import subject_output
@@ -41,12 +42,15 @@ def main(context: Context) -> CliOutput:
         subjects = survey.selected()
     listing = [checked(survey.candidate, subject) for subject in subjects]
     if options.self_check:
+        tried = any(_checkable(survey, *each) for each in zip(subjects, listing, strict=True))
         listing = [_self_checked(survey, *each) for each in zip(subjects, listing, strict=True)]
     if context.speaks:
         from dokimi.reports import terminal
         from dokimi.reports.listing import subjects_document
 
         terminal.print_document(subjects_document(listing))
+        if options.self_check and not tried:
+            context.say("Nothing was self-checked: no task that can run has an exec, reward or file check.")
 
     # A skill that was broken before is no fault of a change that only touches files it shares.
     blamed = survey.impact.touched if survey.compares else None
@@ -80,15 +84,20 @@ def checked(snapshot: Snapshot, subject: Subject) -> SubjectPlan:
         return SubjectPlan(subject.id, subject.kind, subject.name, subject.path, findings=[finding])
 
 
+def _checkable(survey: Survey, subject: Subject, listed: SubjectPlan) -> list[Task]:
+    from dokimi.graders import needs_tools
+
+    tasks = [] if first_error(listed.findings) else survey.candidate.suite(subject).tasks
+    return [task for task in tasks if needs_tools(task) and not task.not_run]
+
+
 def _self_checked(survey: Survey, subject: Subject, listed: SubjectPlan) -> SubjectPlan:
     from dokimi import harnesses, sandboxes
-    from dokimi.graders import needs_tools
     from dokimi.graders.self_check import self_check
     from dokimi.repository.checkouts import Checkouts
 
-    if first_error(listed.findings):
+    if not (tasks := _checkable(survey, subject, listed)):
         return listed
-    tasks = [task for task in survey.candidate.suite(subject).tasks if needs_tools(task) and not task.not_run]
     requested = survey.options.sandbox or survey.rules.config.plan.sandbox or "auto"
     name = sandboxes.choose(requested, any(task.environment.image for task in tasks))
     checkouts, findings = Checkouts(survey.git), []

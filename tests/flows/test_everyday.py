@@ -77,3 +77,22 @@ def test_a_clone_of_one_branch_is_told_to_fetch(repo, cli):
     git.run("branch", "--move", "edit")
     git.run("remote", "add", "origin", str(repo.path))
     assert "git fetch origin" in cli("pr-check").expect(2).json["error"]["message"]
+
+
+def test_the_least_price_allows_for_terse_answers(repo, cli):
+    repo.commit(config() | skill() | suite())
+    ran = cli("run", "--subject", "facts").expect(0, "pass")
+    assert ran.file("plan")["forecast"]["least_usd"] < 2 * ran.json["cost"]["usd"]
+
+
+def test_a_spent_pull_request_cap_is_named(pr, cli):
+    pr(skill(note="Be brief."), base=config(budget={"pr_total_max_usd": 0.0001}))
+    [step] = cli("pr-check").expect(3).json["next"]
+    assert "pr_total_max_usd" in step["why"] and "--max-usd" not in step["argv"]
+
+
+def test_words_and_flags_that_do_nothing_say_so(pr, cli):
+    pr(skill(note="Be brief."))
+    assert "Nothing was self-checked" in cli("validate", "--self-check", json=False).expect(0).stdout
+    cli("plan").expect(0)
+    assert "run --subject" in cli("run", "facts").expect(2).json["error"]["message"]

@@ -225,8 +225,9 @@ def test_cap_that_cannot_buy_a_verdict_spends_nothing_and_gives_the_price(pr, cl
 def test_tight_cap_finishes_subjects_one_at_a_time(pr, cli, model):
     pr(HARMLESS | skill("other", note="Be brief."), base=skill("other") | suite("other"))
     model.script = lambda call: recite(call) + "." * 1600
-    price = cli("plan").file("plan")["subjects"][0]["forecast"]["least_usd"]
-    ran = cli("pr-check", "--max-usd", 2 * price + 0.045).expect(3, "inconclusive")
+    forecast = cli("plan").file("plan")["subjects"][0]["forecast"]
+    price = forecast["least_cells"] * forecast["usd"] / forecast["cells"]
+    ran = cli("pr-check", "--max-usd", price + 0.045).expect(3, "inconclusive")
     assert {key: each["verdict"] for key, each in ran.subjects.items()} == {
         "skill/facts": "pass",
         "skill/other": "inconclusive",
