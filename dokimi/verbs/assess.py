@@ -15,15 +15,14 @@ from dokimi.assess.noise import noise_of
 from dokimi.assess.records import Assessment
 from dokimi.errors import DokimiError, Exit
 from dokimi.records.base import Finding
-from dokimi.records.output import ERROR_VERDICTS, CliOutput, NextOutput, SubjectOutput, completed, failed
+from dokimi.records.output import ERROR_VERDICTS, CliOutput, SubjectOutput, completed, failed
 from dokimi.records.plan import Plan, SubjectPlan
 from dokimi.records.result import Result
-from dokimi.reports import terminal
 from dokimi.reports.text import count, usd
 from dokimi.repository.git import Git
 from dokimi.repository.survey import Survey
 from dokimi.verbs.context import Context
-from dokimi.verbs.outputs import run_output, subject_output
+from dokimi.verbs.outputs import next_output, run_output, subject_output
 from dokimi.verbs.validate import checked
 
 
@@ -49,11 +48,10 @@ def _assess(context: Context, survey: Survey) -> CliOutput:
         from dokimi.github.setup import write_setup
 
         document += write_setup(survey)
-    if context.speaks:
-        terminal.print_document(document)
+    context.show(document)
     output = completed()
     output["subjects"] = _subjects(assessment, [listed for _, listed in listing])
-    output["next"] = [NextOutput(argv=step.argv, why=step.why) for step in assessment.next]
+    output["next"] = next_output(assessment.next)
     if context.options.json:
         path = context.out.path / "assessment.json"
         path.write_bytes(msgspec.json.encode(assessment) + b"\n")
@@ -72,8 +70,7 @@ def _noise(context: Context) -> CliOutput:
     noise = noise_of(plan, result)
     context.out.put("noise", msgspec.json.encode(noise) + b"\n")
     output["artifacts"] = context.out.artifacts()
-    if context.speaks:
-        terminal.print_document(list(noise_wording.document(noise, plan, result)))
+    context.show(list(noise_wording.document(noise, plan, result)))
     for subject in output["subjects"]:
         own = [suite for suite in noise.suites if suite.subject == subject["id"]]
         subject["cells"] = sum(suite.cells for suite in own)

@@ -15,10 +15,7 @@ _ROWS = 30
 
 def main(context: Context) -> CliOutput:
     listing = survey_store(places.cache_dir(context.options), context.options.prune)
-    if context.speaks:
-        from dokimi.reports import terminal
-
-        terminal.print_document(_document(listing, context.options.prune is not None))
+    context.show(_document(listing, context.options.prune is not None))
     output = completed()
     output["cache"] = msgspec.to_builtins(listing)
     return output

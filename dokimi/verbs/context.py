@@ -14,6 +14,7 @@ from dokimi.reports.text import plain, write
 from dokimi.verbs.outdir import OutDir
 
 if TYPE_CHECKING:
+    from dokimi.reports.document import Document
     from dokimi.repository.git import Git
     from dokimi.repository.survey import Survey
 
@@ -50,3 +51,10 @@ class Context(ExitStack):
     def say(self, line: str) -> None:
         if self.speaks:
             write(sys.stdout, plain(line) + "\n")
+
+    def show(self, document: "Document") -> None:
+        """As `say`, for headings, lists and tables."""
+        if self.speaks:
+            from dokimi.reports import terminal
+
+            terminal.print_document(document)

@@ -23,7 +23,6 @@ from dokimi.records.earlier import Fetched, Gathered
 from dokimi.records.experiment import ExperimentPlan, JobFile, Stage
 from dokimi.records.output import ERROR_VERDICTS, CliOutput, CostOutput, ErrorOutput, NextOutput, completed
 from dokimi.records.plan import SubjectPlan
-from dokimi.reports import terminal
 from dokimi.reports.experiment import plan_document
 from dokimi.reports.text import count, log, percent, usd
 from dokimi.repository.survey import Survey
@@ -57,8 +56,7 @@ def survey_of(context: Context) -> Survey:
 
 
 def _shown(context: Context, plan: ExperimentPlan) -> CliOutput:
-    if context.speaks:
-        terminal.print_document(plan_document(plan))
+    context.show(plan_document(plan))
     output = experiment_output(context, plan)
     output["next"] = [NextOutput(argv=["dokimi", "replay", *plan.argv], why="Run the experiment.")]
     return output

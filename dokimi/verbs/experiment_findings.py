@@ -17,9 +17,9 @@ from dokimi.experiments.source import REPORTS
 from dokimi.records.base import Problem, problem_of
 from dokimi.records.experiment import ExperimentPlan
 from dokimi.records.experiment_report import ExperimentReport, Sources
-from dokimi.records.output import ERROR_VERDICTS, CliOutput, NextOutput, completed
+from dokimi.records.output import ERROR_VERDICTS, CliOutput, completed
 from dokimi.records.verdict import Ruling
-from dokimi.reports import junit, markdown, terminal
+from dokimi.reports import junit, markdown
 from dokimi.reports.experiment import report_document, verdict_document
 from dokimi.reports.html.page import render_page
 from dokimi.reports.text import log
@@ -27,6 +27,7 @@ from dokimi.reports.view import Report
 from dokimi.verbs.context import Context
 from dokimi.verbs.experiment import experiment_output
 from dokimi.verbs.outdir import OutDir
+from dokimi.verbs.outputs import next_output
 
 _REPORT = "report.json"
 
@@ -37,7 +38,7 @@ def ruled(context: Context, plan: ExperimentPlan, ruling: Ruling) -> CliOutput:
     output["verdict"], output["exit_code"] = ruling.verdict, ruling.exit_code
     output["status"] = "complete" if ruling.verdict == "pass" else "incomplete"
     output["subjects"][0]["verdict"], output["subjects"][0]["reason"] = ruling.verdict, ruling.reason
-    output["next"] = [NextOutput(argv=step.argv, why=step.why) for step in ruling.next]
+    output["next"] = next_output(ruling.next)
     output["artifacts"]["report"] = str(folder.report)
     return output
 
@@ -57,8 +58,7 @@ def reduce(context: Context) -> CliOutput:
     store(folder.report / "sources.json", encoded(Sources(plan.hash, plan.revision.head, checked.sources)))
     for rater, own in ratings.items():
         store(folder.report / RATINGS / f"{rater}.jsonl", msgspec.json.Encoder().encode_lines(own))
-    if context.speaks:
-        terminal.print_document(document)
+    context.show(document)
     return ruled(context, plan, rule(plan, report, [*folder.jobs(plan.hash)]))
 
 
@@ -119,8 +119,8 @@ def _write(context: Context, found: ExperimentReport | None, ruling: Ruling) -> 
     out.put("summary", markdown.render_document(document).encode())
     out.put("junit", junit.render(Report(ruling=ruling)).encode())
     out.put("html", render_page("experiment.html", title=title, body=document).encode())
-    if context.speaks and (found or not context.options.flow):
-        terminal.print_document(document)
+    if found or not context.options.flow:
+        context.show(document)
 
 
 def _keep(folder: Folder, reports: Path, experiment: str) -> Path:

@@ -32,10 +32,9 @@ def main(context: Context) -> CliOutput:
     if branch is None:
         context.say("The config turns baselines off, so there is no history.")
     elif context.speaks:
-        from dokimi.reports import terminal
         from dokimi.reports.history import history_document
 
-        terminal.print_document(history_document(histories, detailed=bool(options.subject)))
+        context.show(history_document(histories, detailed=bool(options.subject)))
     if options.html:
         context.say(f"Wrote {output['artifacts']['site']}.")
     return output

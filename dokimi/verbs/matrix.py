@@ -20,7 +20,6 @@ from dokimi.github import runner
 from dokimi.records.experiment import Matrix
 from dokimi.records.output import CliOutput
 from dokimi.records.plan import Plan
-from dokimi.reports import terminal
 from dokimi.reports.document import Code, Table, Text
 from dokimi.reports.text import count, log, usd
 from dokimi.verbs.context import Context
@@ -68,4 +67,4 @@ def _print(context: Context, division: Division, matrix: Matrix) -> None:
         for stage, shards in stages.items()
         for each in shards
     ]
-    terminal.print_document([Table(["Verb", "Shard", "Holds", "Cap", "Name"], rows, "lrrrl")])
+    context.show([Table(["Verb", "Shard", "Holds", "Cap", "Name"], rows, "lrrrl")])

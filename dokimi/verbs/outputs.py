@@ -20,7 +20,7 @@ from dokimi.records.output import (
 )
 from dokimi.records.plan import Plan, SubjectPlan
 from dokimi.records.result import Result
-from dokimi.records.verdict import Interval, Measurement, Ruling
+from dokimi.records.verdict import Interval, Measurement, Next, Ruling
 from dokimi.verbs.outdir import OutDir
 
 _URGENCY = ("needs_work", "keep", "no_longer_needed")
@@ -33,6 +33,10 @@ def _interval(interval: Interval | None) -> IntervalOutput | None:
 
 def error_output(problem: Problem) -> ErrorOutput:
     return ErrorOutput(code=problem.code, message=problem.message, field=problem.field)
+
+
+def next_output(steps: Sequence[Next]) -> list[NextOutput]:
+    return [NextOutput(argv=step.argv, why=step.why) for step in steps]
 
 
 def subject_output(subject: SubjectPlan, measurements: Sequence[Measurement] = ()) -> SubjectOutput:
@@ -82,7 +86,7 @@ def run_output(
     output["verdict"] = ruling.verdict
     advance = out.find(Advance)
     moves = {move.subject: move.outcome for move in advance.moves} if advance else {}
-    output["next"] = [NextOutput(argv=step.argv, why=step.why) for step in ruling.next]
+    output["next"] = next_output(ruling.next)
     for subject in ruling.subjects:
         entry = subject_output(planned[subject.id], subject.measurements)
         entry["verdict"], entry["reason"] = subject.verdict, subject.reason

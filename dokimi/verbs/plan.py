@@ -39,10 +39,9 @@ def main(context: Context) -> CliOutput:
     plan = PLANNERS[planner.flow](planner).hashed()
     out.write(plan)
     if context.speaks:
-        from dokimi.reports import terminal
         from dokimi.reports.listing import plan_document
 
-        terminal.print_document(plan_document(plan))
+        context.show(plan_document(plan))
     output = run_output(out, plan)
     output["next"] = [NextOutput(argv=["dokimi", plan.flow, *plan.argv], why="Run the plan to its verdict.")]
     return output

@@ -45,10 +45,9 @@ def main(context: Context) -> CliOutput:
         tried = any(_checkable(survey, *each) for each in zip(subjects, listing, strict=True))
         listing = [_self_checked(survey, *each) for each in zip(subjects, listing, strict=True)]
     if context.speaks:
-        from dokimi.reports import terminal
         from dokimi.reports.listing import subjects_document
 
-        terminal.print_document(subjects_document(listing))
+        context.show(subjects_document(listing))
         if options.self_check and not tried:
             context.say("Nothing was self-checked: no task that can run has an exec, reward or file check.")
 
