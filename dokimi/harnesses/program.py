@@ -23,6 +23,7 @@ from dokimi.sandboxes.process import Capture, finish
 
 _BRIDGE = Mount(Path(sandboxes.__file__).resolve().with_name("bridge"), "/dokimi/bridge")
 _KEPT_BYTES = 16 << 20
+_AFTER_A_NAME = re.compile(r"(?: \(.*?\))?(?::|$)")
 
 
 class Program:
@@ -71,12 +72,13 @@ class Program:
         """The skills that the program named to the model in a list, or loaded."""
         if self.proxy.stop == "time" and not self.witness.briefing:
             raise InfraError("agent_crashed", f"{self.name} made no model call in the task's time.")
-        text, stage = "\n".join(self.witness.briefing), self.stage
+        skills, folders = self.stage.skills, self.stage.folder_names
+        longest = max(map(len, [*(skill.name for skill in skills.values()), *folders.values()]), default=0)
+        named = set(_entries("\n".join(self.witness.briefing), longest))
         return [
             skill.name
-            for key, skill in stage.skills.items()
-            if skill.name in self.witness.seen.loaded
-            or re.search(_entry(skill.name, stage.folder_names[key]), text, re.MULTILINE)
+            for key, skill in skills.items()
+            if skill.name in self.witness.seen.loaded or skill.name in named or folders[key] in named
         ]
 
     def output(self, text: str, stop: Stop, offered: Iterable[str]) -> Output:
@@ -92,8 +94,12 @@ class Program:
         return "".join(reply.message.text for reply in self.witness.replies[-1:] if not reply.message.calls)
 
 
-def _entry(*names: str) -> str:
-    return rf"^- (?:[\w-]+:)?(?:{'|'.join(map(re.escape, names))})(?: \(.*?\))?(?::|$)"
+def _entries(text: str, longest: int) -> Iterator[str]:
+    """Every name that a line such as `- plugin:name (note): description` can be read as giving."""
+    for plugin, rest in re.findall(r"^- ([\w-]+:)?(.*)", text, re.MULTILINE):
+        for line in {plugin + rest, rest}:
+            ends = (end for end in range(min(longest, len(line)) + 1) if _AFTER_A_NAME.match(line, end))
+            yield from (line[:end] for end in ends)
 
 
 @contextmanager

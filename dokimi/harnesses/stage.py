@@ -74,10 +74,11 @@ class Stage(ExitStack):
     def folder_names(self) -> dict[str, str]:
         """For each key of `skills`, the skill's name as one plain step of a path. No two are the same."""
         names: dict[str, str] = {}
+        taken: set[str] = set()
         for key, skill in self.skills.items():
             name = re.sub(r"[^\w-]+", "-", skill.name).strip("-")[:_NAME_CHARS] or "skill"
-            taken = name.casefold() in map(str.casefold, names.values())
-            names[key] = f"{name}-{digest(skill.name)[:8]}" if taken else name
+            names[key] = f"{name}-{digest(skill.name)[:8]}" if name.casefold() in taken else name
+            taken.add(names[key].casefold())
         return names
 
     @property
