@@ -3,7 +3,7 @@
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from dokimi.errors import InputError
@@ -35,7 +35,10 @@ def relative(path: str, folder: str) -> str:
 
 def inside(path: str, folders: Iterable[str]) -> bool:
     """Whether `path` is one of `folders`, or lies under one. With many folders, pass a set."""
-    return not (folders if isinstance(folders, Set) else set(folders)).isdisjoint(lineage(path))
+    known = folders if isinstance(folders, set | frozenset) else set(folders)
+    while path and path not in known:
+        path = path.rpartition("/")[0]
+    return bool(path) or "." in known
 
 
 def sorted_below(paths: list[str], folder: str) -> list[str]:
