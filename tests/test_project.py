@@ -12,30 +12,95 @@ from dokimi.cli.environments import FREE, GROUPS, LOCK
 from tests.support.cli import ROOT
 from tools.generate import generated
 
-PURE = {"records", "stats", "errors"}
-ABOVE_THE_PARTS = {"verbs": {"verbs", "cli"}, "cli": {"cli", "__main__"}, "sessions": set()}
-"""Each upper layer, and who may import it."""
+LAYERS = (
+    "sessions __main__",
+    "cli",
+    "verbs",
+    "github server advancing",
+    "experiments",
+    "assess scheduler",
+    "planning",
+    "baselines evidence",
+    "repository gate",
+    "suites harnesses",
+    "graders",
+    # Git's objects and their paths, which the rest of `repository` and the readers of suites both build on.
+    "repository.globs",
+    "repository.tree",
+    "repository.git models sandboxes reports documents",
+    "places disk redaction",
+    "options",
+    "stats",
+    "records",
+    "errors __version__ __init__",
+)
+"""A part imports only itself and those on later lines, so there is no cycle. A new part needs a place."""
+DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts.split()}
+INPUT_AND_OUTPUT = {"os", "pathlib", "shutil", "socket", "sqlite3", "subprocess", "tempfile", "requests"}
 
 
-def imports_by_part():
-    for path in (ROOT / "dokimi").rglob("*.py"):
-        part = path.relative_to(ROOT / "dokimi").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())) if part != "sessions" else ():
-            if isinstance(node, ast.Import):
-                yield from ((path, part, alias.name.split(".")) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((path, part, [*node.module.split("."), alias.name]) for alias in node.names)
+def part_of(name):
+    """`name` is dotted, and starts with `dokimi`."""
+    steps = name.split(".")[1:] or ["__init__"]
+    return module if (module := ".".join(steps[:2])) in DEPTHS else steps[0]
+
+
+def imported(source):
+    """What a module imports, also inside functions, and by a name that it holds as text."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "Imports are absolute."
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and re.fullmatch(r"dokimi\.\w+\.[\w.]*", str(node.value)):
+            yield node.value
+
+
+def faults(module, source):
+    part = part_of(module)
+    if part not in DEPTHS:
+        yield f"{part} is in no layer"
+        return
+    for name in imported(source):
+        package = name.partition(".")[0]
+        if (
+            package == "dokimi"
+            and (target := part_of(name)) != part
+            and DEPTHS.get(target, 0) <= DEPTHS[part]
+        ):
+            yield f"{module} imports {name}, which is not below it"
+        elif package == "dokimi" and re.search(r"\._[^_]", name):
+            yield f"{module} imports {name}, which is private"
+        elif package in ("nox", "invoke") and part != "sessions":
+            yield f"{module} imports {name}, which only the front doors may"
+        elif package in INPUT_AND_OUTPUT and part in ("records", "stats", "gate", "errors"):
+            yield f"{module} imports {name}, but does no I/O"
 
 
 def test_imports_point_one_way():
-    wrong = []
-    for path, part, name in imports_by_part():
-        target = name[1] if name[0] == "dokimi" and len(name) > 1 else None
-        upward = target in ABOVE_THE_PARTS and part not in ABOVE_THE_PARTS[target]
-        impure = part in PURE and target not in (None, *PURE)
-        if upward or impure or name[0] in ("nox", "invoke"):
-            wrong.append(f"{path} imports {'.'.join(name)}")
-    assert not wrong
+    paths = {*(ROOT / "dokimi").rglob("*.py"), *(ROOT / "dokimi/sessions").glob("*.py")}
+    sources = {".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text() for path in paths}
+    assert {part_of(module) for module in sources} >= DEPTHS.keys() - {"__version__"}
+    assert not [fault for module, source in sources.items() for fault in faults(module, source)]
+
+
+@pytest.mark.parametrize(
+    ("module", "source"),
+    [
+        ("dokimi.verbs.plan", "from dokimi import cli"),
+        ("dokimi.baselines.shelf", "def late():\n    from dokimi.planning.suites import task_hash"),
+        ("dokimi.baselines.shelf", "SOURCE = 'dokimi.github.source'"),
+        ("dokimi.server.runs", "import dokimi.github.api"),
+        ("dokimi.suites.harbor", "from dokimi.repository import survey"),
+        ("dokimi.verbs.plan", "from dokimi.planning.change import _diff"),
+        ("dokimi.cli.chain", "import nox"),
+        ("dokimi.records.plan", "from pathlib import Path"),
+        ("dokimi.utils", ""),
+    ],
+)
+def test_a_wrong_import_is_found(module, source):
+    assert list(faults(module, source))
 
 
 def test_front_door_needs_only_nox():
