@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from dokimi.errors import InputError
 from dokimi.gate.sheets import MAX_STORED
 from dokimi.planning.planner import Planner
+from dokimi.planning.resuming import resumed
 from dokimi.planning.setups import changes_since, recorded_cells, run_cells
 from dokimi.records.base import digest
 from dokimi.records.baseline import MAX_AGE, BaselineRecord, Setup
@@ -40,6 +41,8 @@ def with_stored(planner: Planner, subjects: Sequence[SubjectPlan]) -> list[Subje
         raise InputError("no_baseline", f"--against {against}: {_absent(against)}", "--against")
     if planner.options.fresh:
         return list(subjects)
+    if not against and (again := resumed(planner, subjects)):
+        return again
     planner.shelf.load(each.id for each in subjects if each.level == "L2")
     return [_subject(planner, subject) if subject.blocks else subject for subject in subjects]
 

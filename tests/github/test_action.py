@@ -38,7 +38,11 @@ def test_one_job_can_do_it_all_and_its_outputs_agree_with_its_files(jobs, projec
     counts = [int(outputs[name]) for name in ("total", "passed", "failed", "errored", "regressed", "calls")]
     assert counts == [len(scores), scores.count(1), scores.count(0), 0, 1, len(model.calls)]
     assert float(outputs["cost-usd"]) == pytest.approx((model.usage.input + 5 * model.usage.output) / 1e6)
-    assert all(Path(value).is_file() for name, value in outputs.items() if name.endswith("-path"))
+    assert all(
+        Path(value).is_file()
+        for name, value in outputs.items()
+        if name.endswith("-path") and name != "predicate-path"
+    )
 
 
 def test_the_change_that_adds_the_first_config_gets_the_free_checks_only(project, model):

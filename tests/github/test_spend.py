@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from dokimi.places import env_dir
-from tests.support.cli import ROOT, config, recite, skill
+from tests.support.cli import FACTS, ROOT, config, recite, skill, suite
 from tests.support.github_project import WORKFLOW
 from tests.support.model_server import Answer
 
@@ -42,6 +42,40 @@ def test_a_second_push_counts_the_first_and_reuses_its_cells(jobs, project, gith
     assert int(second["cache-hits"]) > 0 and int(second["calls"]) < int(first["calls"])
     both = float(first["cost-usd"]) + float(second["cost-usd"])
     assert totals(jobs, project.on_pull_request(pull)) == pytest.approx((both, both), abs=1e-5)
+
+
+@pytest.mark.parametrize(("facts", "verdict"), [(FACTS, "pass"), (FACTS | {"staging": "Falcon"}, "fail")])
+def test_the_same_check_again_is_free_and_is_no_second_chance(jobs, project, model, facts, verdict):
+    project.commit({".github/dokimi/policy.yaml": "require_lift: true"})
+    added = {"id": "new", "prompt": "Name the staging.", "assert": [{"type": "contains", "value": "It"}]}
+    pull = project.open(skill(facts=facts, note="Be brief.") | suite(more=[added]))
+
+    def check(**inputs):
+        return jobs.job(project.on_pull_request(pull).approved(), "model-run", **inputs)
+
+    def figures(ended):
+        keys = ("block", "task", "arm", "rep", "score")
+        return ended.outputs["verdict"], sorted(
+            [it[key] for key in keys] for it in ended.file("result")["cells"]
+        )
+
+    first, calls = figures(check()), len(model.calls)
+    model.script = lambda call: "I have changed my mind."
+    assert first[0] == verdict and {cell[0] for cell in first[1]} == {"tasks", "lift", "new_tests"}
+    assert figures(check()) == first
+    project.push(pull, {"README.md": "Reworded."})
+    assert figures(check()) == first and len(model.calls) == calls
+    assert int(check(model="gateway/test@high").outputs["calls"]) > 0
+
+
+def test_a_check_that_an_error_stopped_goes_on_from_its_cells(jobs, project, model):
+    pull = project.open(HARMLESS)
+    model.script = lambda call: Answer(status=401) if len(model.calls) == 6 else recite(call)
+    assert jobs.job(project.on_pull_request(pull).approved(), "model-run", concurrency="1").code
+    ended = jobs.job(project.on_pull_request(pull).approved(), "model-run").expect(0, "pass")
+    assert (
+        int(ended.outputs["cache-hits"]) >= 5 and len(model.calls) == len(ended.file("result")["cells"]) + 1
+    )
 
 
 def test_what_counts(jobs, project, github):
