@@ -1,6 +1,5 @@
 """What a change touches: subjects, suites, shared files, ignored files, and files that nothing claims."""
 
-import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,12 +13,11 @@ from dokimi.records.files import File
 from dokimi.records.subjects import Subject
 from dokimi.repository.arms import own_files, shared_files, shared_sources, sources
 from dokimi.repository.folders import longest_id, skill_file
+from dokimi.repository.git import EMPTY_BLOBS
 from dokimi.repository.globs import literal, matcher
 from dokimi.repository.names import is_ignored
 from dokimi.repository.renames import renames
 from dokimi.repository.tree import Tree, inside, lineage, relative
-
-_EMPTY_BLOBS = {hashlib.new(name, b"blob 0\0").hexdigest() for name in ("sha1", "sha256")}
 
 Pair = tuple[Subject | None, Subject | None]
 
@@ -220,7 +218,7 @@ def _spare(tree: Tree, subject: Subject) -> Iterator[str]:
 def _new_and_empty(approved: Tree, candidate: Tree, paths: set[str]) -> set[str]:
     """Such as the file of `dokimi pr-check --json > out.json`, which the shell has just made."""
     added = paths - approved.entries.keys() - set(candidate.links)
-    return {path for path in added if (file := candidate.file(path)) and file.sha in _EMPTY_BLOBS}
+    return {path for path in added if (file := candidate.file(path)) and file.sha in EMPTY_BLOBS}
 
 
 def _unclaimed(

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Set
 
 from dokimi.records.subjects import Subject
 from dokimi.repository.folders import glance
+from dokimi.repository.git import EMPTY_BLOBS
 from dokimi.repository.names import is_paperwork
 from dokimi.repository.tree import Tree
 
 _PLAIN = 0.5
 """The share of a removed skill's lines, or of its files, that must be found again."""
-_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 def _lines(tree: Tree, skill: Subject) -> Set[object]:
@@ -23,7 +23,7 @@ def _files(tree: Tree, skill: Subject) -> Set[object]:
     paths = {path for root in (skill.path, *skill.suite) for path in (root, *tree.below(root))}
     names = ((path, posixpath.basename(path)) for path in paths if path in tree.entries)
     own = (path for path, name in names if name.lower() != "skill.md" and not is_paperwork(name))
-    return {tree.entries[path][1] for path in own} - {_EMPTY_BLOB}
+    return {tree.entries[path][1] for path in own} - EMPTY_BLOBS
 
 
 def _alike(
