@@ -92,6 +92,12 @@ def through_nox(arguments: Sequence[str]) -> list[str]:
     return ["-s", arguments[0], "--", *arguments[1:]]
 
 
+def through_invoke(arguments: Sequence[str]) -> list[str]:
+    """invoke takes as a flag what the other doors take as a bare word after the command."""
+    command, *rest = arguments
+    return [command, *["--target"] * any(not word.startswith("-") for word in rest[:1]), *rest]
+
+
 def _promptfoo(folder: Path, job: Job) -> list[str]:
     chat = [{"role": "system", "content": SKILL}, {"role": "user", "content": "{{question}}"}]
     check = [{"type": "contains", "value": "Heron"}]

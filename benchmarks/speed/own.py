@@ -7,13 +7,18 @@ from statistics import median
 
 from benchmarks.speed import scenes
 from benchmarks.speed.bench import Bench, bench
-from benchmarks.speed.contenders import OURS, SKILL, through_nox
+from benchmarks.speed.contenders import OURS, SKILL, through_invoke, through_nox
 from dokimi.records.files import File
 from dokimi.records.tasks import Environment
 from dokimi.sandboxes import open_sandbox
 from dokimi.sandboxes.workspace import open_workspace, shell
 
 _RUNS, _ENOUGH_SECONDS = 3, 1.0
+_WORDING: dict[str, Callable[[list[str]], list[str]]] = {
+    "dokimi": list,
+    "through nox": through_nox,
+    "through invoke": through_invoke,
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Case:
             return [self._timed(at, door, [word.format(size) for word in self.arguments]) for door in OURS]
 
     def _timed(self, at: Bench, door: str, arguments: list[str]) -> float:
-        command = [str(OURS[door].path), *(through_nox(arguments) if door == "through nox" else arguments)]
+        command = [str(OURS[door].path), *_WORDING[door](arguments)]
         runs: list[float] = []
         while len(runs) < _RUNS and sum(runs) < _ENOUGH_SECONDS:
             self.reset(at)
@@ -69,7 +74,16 @@ CASES = {
         [*scenes.RUN, "--harness", "builtin"],
     ),
     "routing": Case(
-        "`pr-check`, routing among {} skills", 100, scenes.routed, ["pr-check", "--fresh", "--harness", "builtin"]
+        "`pr-check`, routing among {} skills",
+        100,
+        scenes.routed,
+        ["pr-check", "--fresh", "--harness", "builtin"],
+    ),
+    "project": Case(
+        "`pr-check` of AGENTS.md, agent cells in a project of {} files",
+        200,
+        scenes.project,
+        ["pr-check", "--fresh", "--harness", "builtin"],
     ),
     "verdict": Case("`gate`, {} cells", 400, scenes.finished, ["gate"]),
     "report": Case("`report`, {} cells", 400, scenes.finished, ["report"]),

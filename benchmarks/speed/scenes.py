@@ -78,6 +78,17 @@ def one_skill(at: Bench, cells: int, check: str = "contains") -> None:
     repository(at.folder, {_FACTS: SKILL, **evals}, {_FACTS: SKILL + "Be brief.\n"})
 
 
+def project(at: Bench, files: int) -> None:
+    """Its AGENTS.md is edited, and each cell starts from all of its files."""
+    tasks = [
+        {"id": f"t{n}", "instruction": f"Take note {n}.", "grade": "test -f notes.txt"} for n in range(2)
+    ]
+    manifest = {"schema": "repo_manifest.v1", "guidance": {"globs": ["AGENTS.md"]}, "tasks": tasks}
+    source = {f"src/part{n % 40}/file{n}.py": f"NUMBER = {n}\n" * 100 for n in range(files)}
+    main = {".github/dokimi/repo.yaml": manifest, "AGENTS.md": "Take notes.\n", **source}
+    repository(at.folder, main, {"AGENTS.md": "Take short notes.\n"})
+
+
 def judged(at: Bench, cells: int) -> None:
     one_skill(at, cells, "llm-rubric")
 
