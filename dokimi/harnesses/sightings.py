@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import threading
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
@@ -35,6 +36,7 @@ class _Index:
 
 
 _index = lru_cache(maxsize=8)(_Index)
+_indexing = threading.Lock()
 
 
 class Sightings:
@@ -68,7 +70,8 @@ class Sightings:
         plain = _lines(output)
         shown = plain | {_PREFIX.sub("", line).strip() for line in plain}
         job = self._job
-        index = _index(tuple((job.arm.workspace | job.arm.library).items()), job.read)
+        with _indexing:
+            index = _index(tuple((job.arm.workspace | job.arm.library).items()), job.read)
         self.read.update(scripts_run(command, output, job.arm))
         shown.intersection_update(index.holders)
         self._shown |= shown

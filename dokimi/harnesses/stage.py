@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,8 @@ class _Library:
 
 
 _shared_library = lru_cache(maxsize=16)(_Library)
+_laying_out = threading.Lock()
+"""The cells of a wave start together, and each would otherwise miss the cache and write its own copy."""
 
 
 class Stage(ExitStack):
@@ -67,7 +70,8 @@ class Stage(ExitStack):
         if self._library is None:
             # Cells share one copy, unless there is no sandbox to keep it read-only.
             make = _Library if self.unconfined else _shared_library
-            self._library = make(tuple(self.job.arm.library.items()), self.job.read)
+            with _laying_out:
+                self._library = make(tuple(self.job.arm.library.items()), self.job.read)
         return Mount(self._library.folder, LIBRARY)
 
     @cached_property
