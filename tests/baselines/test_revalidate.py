@@ -59,7 +59,7 @@ def test_the_quota_takes_stale_then_missing_then_old(project, cli, wait):
 
 
 def test_a_subject_too_dear_for_the_cap_does_not_block_the_others(project, cli):
-    large = {f"thing{number}": "Heron" for number in range(100)}
+    large = {f"thing{number}": "Heron" for number in range(500)}
     budget = {"revalidate_max_usd": 0.25}
     project.push(on_model("gateway/test", budget=budget) | skills("a", "b", "c") | suite("a", large))
     for name in ("skill/b", "skill/c"):

@@ -240,7 +240,7 @@ def test_run_subject_measures_lift_with_no_change(repo, cli):
         ({"skills/facts/SKILL.md": UNLOADABLE}, "skills/facts/SKILL.md"),
         ({"skills/facts/evals/evals.yaml": "schema: suite.v1\ntaks: []"}, "tasks"),
         ({CONFIG_PATH: "plan:\n  modles: [sonnet]"}, "models"),
-        ({CONFIG_PATH: "plan:\n  harness: Builtin"}, f"{CONFIG_PATH}: There is no harness"),
+        ({CONFIG_PATH: "plan:\n  harness: Builtin"}, "plan.harness: There is no harness"),
         ({"skills/facts/notes.md": Path("/etc/passwd")}, "skills/facts/notes.md"),
     ],
 )
