@@ -96,7 +96,7 @@ CASES = {
         "`revalidate`, 2 of {} skills",
         400,
         scenes.on_main,
-        ["revalidate", "--nightly", "2"],
+        ["revalidate", "--nightly", "2", "--fresh"],
         scenes.forget_baselines,
     ),
     "baselines": Case("`history`, {} recorded skills", 40, scenes.recorded, ["history"]),
