@@ -15,7 +15,7 @@ from dokimi.cli.arguments import parse_inputs
 from dokimi.cli.chain import Chain, flow_verbs
 from dokimi.cli.flows import FLOWS
 from dokimi.cli.job import Job, steps
-from dokimi.errors import DokimiError, Exit, InputError
+from dokimi.errors import DokimiError, Exit, InfraError, InputError
 from dokimi.experiments.folder import load
 from dokimi.experiments.sharding import MATRIX, step_outputs
 from dokimi.github import approval, commits, ledger, names, outputs, runner, shards, spend, status
@@ -24,7 +24,7 @@ from dokimi.options import Options
 from dokimi.records.base import Problem, problem_of
 from dokimi.records.experiment import Matrix
 from dokimi.records.ledger import Spend
-from dokimi.records.output import CliOutput, failed
+from dokimi.records.output import ERROR_VERDICTS, CliOutput, failed
 from dokimi.records.plan import Plan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Ruling
@@ -63,9 +63,11 @@ def start() -> int:
 
 def _stop(job: Job, problem: Problem) -> None:
     OutDir(places.out_dir(job.chain.options)).keep_error(problem)
-    error = DokimiError(problem.code, problem.message, problem.field)
-    error.exit_code = Exit(problem.exit_code)
-    job.chain.add(failed(error))
+    output = failed(InfraError(problem.code, problem.message, problem.field))
+    # An experiment whose cap bought no cell stops too, and is inconclusive.
+    verdict = output["verdict"] = ERROR_VERDICTS.get(problem.exit_code, "inconclusive")
+    output["exit_code"] = Exit.INCONCLUSIVE.value if verdict == "inconclusive" else problem.exit_code
+    job.chain.add(output)
 
 
 def _text(value: str | bool | float | None) -> str:
@@ -103,7 +105,7 @@ def _prepare(job: Job, verbs: list[str]) -> None:
     reserved = None if "plan" in verbs else shards.reservation(places.out_dir(options))
     job.stage = next((verb for verb in verbs if reserved and verb in shards.OWN_FILES), "")
     job.settles = "reduce" in verbs
-    if "validate" not in verbs and (earlier := _error_left(options)):
+    if "validate" not in verbs and (earlier := _error_left(options, job.stage)):
         # Another job began this flow, and what stopped it there stops it here.
         if verbs != ["publish"]:
             _stop(job, earlier)
@@ -139,9 +141,12 @@ def _prepare(job: Job, verbs: list[str]) -> None:
         ledger.keep(ledger.Ledger(spend.own_entry(workflow)))
 
 
-def _error_left(options: Options) -> Problem | None:
+def _error_left(options: Options, stage: str) -> Problem | None:
+    out = OutDir(places.out_dir(options))
     try:
-        return read(OutDir(places.out_dir(options))).error
+        if not stage and (common := shards.common_error(out.path)):
+            return common
+        return out.error() if options.flow == "replay" else read(out).error
     except DokimiError:
         return None
 
@@ -184,7 +189,7 @@ def _settle(job: Job, out: OutDir, output: CliOutput) -> bool:
     with suppress(DokimiError):
         if job.stage:
             finished = output["status"] == "complete" and not output["exit_code"]
-            shards.leave_receipt(out.path, workflow, job.stage, _spent(job), finished)
+            shards.leave_receipt(out.path, workflow, job.stage, _spent(job), finished, out.error())
         elif job.fanned_out:
             shards.hand_over(out.path)
         elif job.settles and (reserved := shards.reservation(out.path)):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dokimi.github import runner
-from dokimi.records.base import Document, Record
+from dokimi.records.base import Document, Problem, Record
 
 FILE = "spend.json"
 
@@ -35,6 +35,8 @@ class Ledger(Document, tag="spend.v1"):
     """In the receipt of one job of a matrix: its verb and filter. `own` is then that job's spend alone."""
     finished: bool = False
     """That job left nothing to do."""
+    error: Problem | None = None
+    """What stopped that job."""
 
 
 def merged(entries: Iterable[Entry]) -> dict[tuple[int, int], Entry]:

@@ -19,7 +19,7 @@ from dokimi.github.artifacts import Artifacts
 from dokimi.github.event import Workflow
 from dokimi.github.ledger import Ledger
 from dokimi.options import Options
-from dokimi.records.base import digest
+from dokimi.records.base import Problem, digest
 from dokimi.records.experiment import Matrix
 from dokimi.records.plan import Cap
 from dokimi.repository.git import Git
@@ -61,16 +61,27 @@ def reserve_again(workflow: Workflow, git: Git) -> Options:
     return dataclasses.replace(options, max_usd=left_under(cap, [Cap("month", month_usd, month_cap)]))
 
 
-def leave_receipt(out: Path, workflow: Workflow, stage: str, usd: float, finished: bool) -> None:
+def leave_receipt(
+    out: Path, workflow: Workflow, stage: str, usd: float, finished: bool, error: Problem | None
+) -> None:
     job = f"{stage} {workflow.options.filter}"
-    receipt = Ledger(replace(spend.own_entry(workflow), usd=usd), job=job, finished=finished)
+    receipt = Ledger(replace(spend.own_entry(workflow), usd=usd), job=job, finished=finished, error=error)
     store(out / _FOLDER / f"{stage}-{digest(job)[:12]}-{workflow.attempt}.json", encoded(receipt))
+
+
+def _receipts(out: Path) -> list[Ledger]:
+    return [load(out / name, Ledger, "run") for name in listing(out, _FOLDER) if name != _RESERVATION]
+
+
+def common_error(out: Path) -> Problem | None:
+    """What stopped every job before it drew anything, such as a missing key."""
+    receipts = sorted(_receipts(out), key=lambda each: each.own.attempt)
+    return receipts[-1].error if receipts and all(it.error and not it.own.usd for it in receipts) else None
 
 
 def settle(out: Path, workflow: Workflow, reserved: Ledger) -> None:
     """A job that had work to do in an attempt, and left no receipt for it, counts at its part of the cap."""
-    names = (name for name in listing(out, _FOLDER) if name != _RESERVATION)
-    receipts = [load(out / name, Ledger, "run") for name in names]
+    receipts = _receipts(out)
     parts = {
         f"{stage} shard={shard.shard}": shard.max_usd
         for stage, shards in stages_of(load(out / MATRIX, Matrix, "matrix")).items()

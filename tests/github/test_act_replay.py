@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from tests.experiments.lab import files_of, play
+from tests.experiments.lab import files_of, is_comparing, play
 from tests.support.act import Act, needs_act
 from tests.support.cli import ROOT, config
 from tests.support.github_project import ACTION
@@ -28,10 +28,19 @@ def documented_caller():
     return yaml.safe_dump(caller)
 
 
+def answer(call):
+    """It knows a name only if its instructions hold it."""
+    if is_comparing(call):
+        return play(call)
+    [thing] = re.findall(r"What is the (.*) called", call.prompt)
+    known = re.search(rf"{thing} is called (\w+)", call.system)
+    return f"It is {known[1]}." if known else "I do not know."
+
+
 @pytest.fixture
 def whole(project, cli, model, tmp_path):
     """The example, on the scripted server in place of the embedded model, and its run in one process."""
-    model.script = play
+    model.script = answer
     files = {name: data.decode() for name, data in files_of(EXAMPLE).items()}
     files["experiment.yaml"] = files["experiment.yaml"].replace("model: local", "model: gateway/test")
     workflows = {CALLER: documented_caller(), FORGEJO: (ROOT / FORGEJO).read_text()}
@@ -51,6 +60,7 @@ def require_same_evidence(hosted, whole, origin):
     cells = {name: data for name, data in hosted.items() if name.startswith("cells/")}
     local = {f"cells/{name}": data for name, data in files_of(whole.out / "cells").items()}
     assert len(local) == 12 * 2 + 12
+    assert [each["score"]["estimate"] for each in whole.file("report/report")["variants"]] == [0, 1]
     assert cells == {
         name: data.replace(b'"origin": "local"', f'"origin": "{origin}"'.encode())
         for name, data in local.items()

@@ -1,9 +1,11 @@
 """Runs that fan out into a matrix of jobs, and what they count for in the month's spend."""
 
 import json
+import shutil
 
 import pytest
 
+from tests.evidence.sigstore import Sigstore
 from tests.experiments.lab import experiment, is_comparing, play
 from tests.github.test_spend import leave, totals
 from tests.support.cli import config, skill, suite
@@ -59,6 +61,36 @@ def test_a_replay_counts_at_its_cap_until_it_is_reduced_and_its_report_is_commit
     assert {it.split("/", 3)[3] for it in added} >= {"report.tar.gz", "attestations/report.dsse.json"}
 
 
+@pytest.mark.real
+@pytest.mark.skipif(not shutil.which("gh"), reason="gh is not installed")
+def test_without_a_key_the_evidence_is_attested_by_github(replay, project, tmp_path, monkeypatch):
+    # A session drops gh's own variables, so they are set on the way to it.
+    quiet = tmp_path / "bin/gh"
+    quiet.parent.mkdir()
+    quiet.write_text(f'#!/bin/sh\nGH_NO_UPDATE_NOTIFIER=1 GH_TELEMETRY=0 exec "{shutil.which("gh")}" "$@"\n')
+    quiet.chmod(0o755)
+    monkeypatch.setenv("PATH", str(quiet.parent), prepend=":")
+    sigstore, workflow = Sigstore(tmp_path / "sigstore"), "acme/dokimi/.github/workflows/dokimi-replay.yml"
+    trust = {"signer_workflow": workflow, "trusted_root": str(sigstore.root)}
+    project.commit(experiment(judges=[]))
+    planned = replay.job(run := replay.start(), "preflight", shards="1").expect(0)
+    assert planned.outputs["judge-matrix"] == ""
+    replay.job(run, "agent", matrix=planned.matrix()[0])
+    replay.job(run, "score")
+    for name, verb in (("attest", "attest"), ("reduce", "seal")):
+        asked = replay.job(run, name, sign_with="github", **trust).expect(0).outputs
+        signed = str(sigstore.attest(asked, "acme/skills", workflow, run.sha))
+        replay.job(run, name, only=verb, keep_attestation=signed, download=asked["artifact"]).expect(0)
+    replay.job(run, "publish", **trust).expect(0, "pass")
+
+    foreign = trust | {"signer_workflow": workflow.replace("acme", "other")}
+    assert (
+        "no trusted attestation"
+        in replay.job(run, "publish", keep_report="true", **foreign).expect(4).summary
+    )
+    assert project.repo.git("-C", str(project.remote), "rev-parse", "main") == project.main
+
+
 def test_a_job_that_is_run_again_pays_for_what_is_missing_and_is_counted(replay, jobs, project, model):
     planned = replay.job(run := replay.start(), "preflight").expect(0)
     lost, broken = planned.matrix()
@@ -85,6 +117,7 @@ def test_a_month_that_is_used_up_buys_no_cell(replay, jobs, project, model):
 
     [only] = replay.job(run := replay.start(), "preflight").matrix()
     replay.job(run, "agent", matrix=only).expect(3, "inconclusive")
+    assert "The cap" in replay.job(run, "score").expect(3).log
     jobs.job(project.on_dispatch(), "record", flow="replay", skip="").expect(3, "inconclusive")
     assert not model.calls
 
@@ -93,6 +126,30 @@ def test_a_month_that_is_used_up_buys_no_cell(replay, jobs, project, model):
 def test_a_replay_that_nothing_would_count_is_refused_under_a_month_cap(replay, cli, model, forge):
     ran = cli("replay", env={forge: "true", "DOKIMI_CACHE_DIR": ""}).expect(2)
     assert ran.json["error"]["code"] == "uncounted_spend" and not model.calls
+
+
+def test_a_missing_key_is_named_in_the_summary_and_costs_nothing(replay, jobs, project):
+    planned = replay.job(run := replay.start(), "preflight").expect(0)
+    for each in planned.matrix():
+        replay.job(run, "agent", matrix=each, env={"DOKIMI_GATEWAY_URL": ""}).expect(2)
+    reduced, published = replay.finish(run, planned)
+    reduced.expect(2, "input_error")
+    assert "No model credentials" in published.summary and month(jobs, project) == 0
+
+    run.listed["run_attempt"] = 2
+    for each in planned.matrix():
+        replay.job(run, "agent", matrix=each).expect(0)
+    replay.finish(run, planned)[0].expect(0, "pass")
+
+
+def test_running_all_jobs_again_counts_the_attempt_whose_artifacts_are_gone(replay, jobs, project):
+    run = replay.start()
+    run.listed["run_attempt"] = 2
+    project.github.jobs[run.id, 1] = [
+        {"name": "replay / agent (shard 1 of 2)", "steps": [{"name": "Set up"}]}
+    ]
+    replay.job(run, "preflight").expect(0)
+    assert month(jobs, project) == 5 + 5
 
 
 def test_a_bad_experiment_is_explained_in_the_summary_and_costs_nothing(replay, jobs, project):
