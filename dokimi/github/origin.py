@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
@@ -28,7 +29,7 @@ class _Commit(Record):
 
 class _DirectUrl(Record):
     url: str
-    vcs_info: _Commit
+    vcs_info: _Commit | None = None
 
 
 def action_ref(given: str | None) -> ActionRef:
@@ -55,13 +56,14 @@ def _of_checkout(root: Path) -> tuple[str, str] | None:
         return None
     git = Git(root)
     pushed = git.attempt("for-each-ref", "--contains", "HEAD", "refs/remotes/origin").stdout
-    url = git.attempt("config", "--get", "remote.origin.url").stdout.decode().strip()
-    return url, (pushed and git.commit("HEAD")) or ""
+    return git.origin_url(), (pushed and git.commit("HEAD")) or ""
 
 
 def _of_install() -> tuple[str, str] | None:
     with suppress(metadata.PackageNotFoundError, msgspec.DecodeError):
         text = metadata.distribution("dokimi-ci").read_text("direct_url.json")
         direct = msgspec.json.decode(text or "", type=_DirectUrl)
-        return direct.url, direct.vcs_info.commit_id
+        if direct.vcs_info:
+            return direct.url, direct.vcs_info.commit_id
+        return _of_checkout(Path(unquote(urlsplit(direct.url).path)))  # `pip install .` in a clone
     return None

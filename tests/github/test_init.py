@@ -65,3 +65,14 @@ def test_a_checkout_of_dokimi_pins_itself_once_its_commit_is_pushed(repo, monkey
         origin.action_ref(None)
     repo.git("update-ref", "refs/remotes/origin/main", sha)
     assert origin.action_ref(None) == ("acme/dokimi", sha)
+
+
+def test_a_copy_installed_from_a_clone_pins_that_clone(repo, monkeypatch, tmp_path):
+    sha = repo.commit({"action.yml": ""})
+    repo.git("remote", "add", "origin", "https://github.com/acme/dokimi")
+    repo.git("update-ref", "refs/remotes/origin/main", sha)
+    (info := tmp_path / "site/dokimi_ci-1.dist-info").mkdir(parents=True)
+    (info / "direct_url.json").write_text(f'{{"url": "{repo.path.as_uri()}", "dir_info": {{}}}}')
+    monkeypatch.syspath_prepend(info.parent)
+    monkeypatch.setattr(origin.dokimi, "__file__", str(info.parent / "dokimi/__init__.py"))
+    assert origin.action_ref(None) == ("acme/dokimi", sha)

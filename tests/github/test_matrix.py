@@ -166,6 +166,13 @@ def catalog(jobs, project):
 
 @pytest.mark.parametrize("event", ["push", "schedule"], ids=["record", "revalidate"])
 def test_a_large_plan_fans_out_by_subjects(catalog, jobs, project, model, event):
+    def recorded():
+        where = ("dokimi-baselines", "baselines/skill/")
+        return sum(
+            f"/{name}.json" in project.repo.git("-C", str(project.remote), "ls-tree", *where)
+            for name in NAMES
+        )
+
     if event == "schedule":
         project.commit(config(budget={"month_max_usd": 30}, baseline={"nightly": 3}))
     run = project.on_push() if event == "push" else project.start(event)
@@ -176,12 +183,13 @@ def test_a_large_plan_fans_out_by_subjects(catalog, jobs, project, model, event)
     jobs.job(run, "shard", matrix=first).expect(0)
     jobs.job(run, "advance").expect(5, error="missing_shard")
     assert month(jobs, project) - second["max_usd"] == paid(model) and project.github.issues
+    assert recorded() == first["size"]
 
     run.listed["run_attempt"] = 2
     jobs.job(run, "shard", matrix=second).expect(0)
     ended = jobs.job(run, "advance").expect(0)
     assert month(jobs, project) - second["max_usd"] == paid(model) == float(ended.outputs["cost-usd"])
-    assert {project.baseline(name)["run_id"] for name in NAMES} == {ended.file("result")["run_id"]}
+    assert recorded() == len(NAMES)
 
 
 def test_a_small_plan_stays_in_the_job_that_made_it(catalog, jobs, project, model):
