@@ -129,7 +129,8 @@ class Gate:
         tasks = len(self.suite.tasks)
         if self.rule.max_reps is not None:
             return self.rule.max_reps - self.suite.rounds
-        if self.screen.cells + tasks > self._bound:
+        # The screen has seen cells of later rounds, so it has no say in when stored scores are given up.
+        if not self.suite.on_stored and self.screen.cells + tasks > self._bound:
             return 0
         return ceil((self._bound - self.suite.cells) / (2 * tasks))
 
