@@ -38,6 +38,7 @@ _AMPLE = 50
 class Run:
     seed: int = 0
     rates: dict = field(default_factory=dict)
+    once: tuple = ()
     blow: str | None = None
     at_call: int = 0
     """The call at which the blow falls. At 0 it falls once the run has made its output folder."""
@@ -130,7 +131,7 @@ class Trial:
     def _run(self, run, name):
         out = self.folder / name
         flags = ["--head", "change", "--out-dir", out, "--max-usd", run.cap, "--concurrency", run.workers]
-        with Provider(run.seed, run.rates) as provider:
+        with Provider(run.seed, run.rates, run.once) as provider:
             env = provider.env_for(self.case.model.partition("/")[0])
             env |= {"DOKIMI_MODEL_TIMEOUT": str(TIMEOUT)} if "stall" in run.rates else {}
             # Python would leave half-written bytecode in the checkout.

@@ -54,10 +54,11 @@ FAULTS = [*REFUSALS, *LOSSES, "no usage", "bad ruling"]
 class Provider(ModelServer):
     """Each final answer has a serial number, by which it is found again in the store.
 
-    `rates` gives the chance of each fault on a call, and `events` what to do at the nth call.
+    `rates` gives the chance of each fault on a call, and `events` what to do at the nth call. Each fault
+    of `once` strikes one time for certain.
     """
 
-    def __init__(self, seed, rates):
+    def __init__(self, seed, rates, once=()):
         super().__init__(self._answer)
         self.events = {}
         self.denying = False
@@ -65,16 +66,18 @@ class Provider(ModelServer):
         self.answers = set()
         self.rulings = Counter()
         self.met = Counter()
-        self._rng, self._rates = random.Random(seed), rates
+        self._rng, self._rates, self._once = random.Random(seed), rates, once
         self._numbers = itertools.count(1)
         self._books = threading.Lock()
 
     def _answer(self, call):
-        self.events.get(next(self._numbers), lambda: None)()
+        self.events.get(number := next(self._numbers), lambda: None)()
         with self._books:
             if self.denying:
                 return Answer(status=401, error="The key was revoked.")
             fault = next((name for name, rate in self._rates.items() if self._rng.random() < rate), None)
+            if number % 3 == 0:
+                fault = next((name for name in self._once if not self.met[name]), fault)
             fault = None if fault == "bad ruling" and not is_judging(call) else fault
             self.met.update([fault] if fault else [])
             if fault in REFUSALS:

@@ -11,9 +11,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The disk is fil
 
 
 def test_every_fault_of_a_provider_on_judged_cells_of_several_turns(tmp_path):
-    run = Run(rates={name: 0.06 for name in FAULTS if name != "stall"})
+    run = Run(once=tuple(name for name in reversed(FAULTS) if name != "stall"))
     tally = Trial(Case(regression=True, judged=True, multi_turn=True, stages=[[run]]), tmp_path).play().tally
-    assert all(tally[name] for name in run.rates)
+    assert all(tally[name] for name in run.once)
 
 
 def test_a_full_disk_costs_only_the_cell_in_flight(tmp_path):

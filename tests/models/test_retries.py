@@ -88,7 +88,7 @@ def test_a_real_concurrency_limit_is_followed_down(rig, status):
 
     run = rig(four_at_once)
     assert kinds(run.many(200)) == {Reply: 200}
-    assert len(run.server.calls) < 400
+    assert len(run.server.calls) < 540  # about 300; a lane that never narrows sends about 680
 
 
 def test_a_real_rate_limit_is_followed(rig):
