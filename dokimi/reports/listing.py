@@ -154,5 +154,5 @@ def remarks(plan: Plan) -> Iterator[Block]:
             yield Sentence("If they cannot affect an agent, add this line to the config on the base branch:")
             yield Command(plan.ignore_line)
     if plan.notes:
-        yield Heading("Notes", 2)
+        yield Heading("About this run", 2)
         yield from bullets([brief(note, 1000) for note in plan.notes], 12)
