@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dokimi.graders.excerpts import share, shorten, size
@@ -22,6 +23,9 @@ _LOOKS = re.compile(
 )
 _LISTED = re.compile(rf"^\.?{LIBRARY}[/:].*\n?", re.MULTILINE)
 """A line of the library in the result of a wider search."""
+_NOTHING = ("No files.", "No matches.")
+"""Shown as an empty result, like a listing that held only guidance."""
+_PRINTS = re.compile(r"[\s(]*(?:awk|cat|for|grep|head|less|more|nl|rg|sed|tail)\s")
 _COMMANDS = re.compile(r"&&|\|\|?|;|\n")
 _STEP_BYTES = 3_000
 _MOST_FILES = 40
@@ -64,8 +68,14 @@ class _Blinder:
         self._output = output
         self._workdir = task.environment.workdir.rstrip("/") + "/"
         own = {name for path in (*task.files, *output.written) for name in (path, path.rpartition("/")[2])}
-        given = [rf"(?<![\w.-]){re.escape(path)}" for path in (*_GUIDANCE, *output.read) if path not in own]
-        self._given = re.compile("|".join([_LIBRARY, *given]))
+        paths = [path for path in (*_GUIDANCE, *output.read) if path not in own]
+        self._read = [path for path in output.read if path not in own]
+        self._given = re.compile("|".join([_LIBRARY, *(rf"(?<![\w.-]){re.escape(path)}" for path in paths)]))
+        # A line of a listing ends with the path, and a line of a search starts with it.
+        path = "|".join(map(re.escape, paths)) or "(?!)"
+        self._listed = re.compile(
+            rf"^(?:(?:\S*/)?(?:{path})(?::|-\d+-).*|(?:.*[ \t/])?(?:{path}))$\n?", re.MULTILINE
+        )
         names = "|".join(map(re.escape, output.offered))
         folders = rf"(?:{_LIBRARY}|{_INSTALLED})(?:/[\w.-]+){{0,8}}?/(?:{names})/"
         self._folders = re.compile(folders) if names else None
@@ -79,7 +89,8 @@ class _Blinder:
         shown: set[str] = set()
         for message in self._output.transcript:
             if message.role == "tool" and message.call_id in shown:
-                result = shorten(_LISTED.sub("", message.text), _STEP_BYTES)
+                result = self._listed.sub("", _LISTED.sub("", message.text)).rstrip("\n")
+                result = "" if result in _NOTHING else shorten(result, _STEP_BYTES)
                 yield f"[{'error' if message.failed else 'result'}] {result}"
             if message.role != "assistant":
                 continue
@@ -99,7 +110,18 @@ class _Blinder:
             return False
         text = "\n".join(strings(arguments(call))) or call.arguments
         installed = any(not path.startswith(self._workdir) for path in re.findall(_INSTALLED, text))
-        return kind == "skill" or installed or bool(self._given.search(text))
+        globbed = kind == "shell" and self._globs_guidance(text)
+        return kind == "skill" or installed or globbed or bool(self._given.search(text))
+
+    def _globs_guidance(self, command: str) -> bool:
+        """`cat *.md` prints guidance, and neither the command nor its result names the file."""
+        words = (word for part in _COMMANDS.split(command) if _PRINTS.match(part) for word in part.split())
+        globs = [word.removeprefix(self._workdir).removeprefix("./") for word in words if "*" in word]
+        return any(
+            fnmatchcase(path, glob) and path.count("/") == glob.count("/")
+            for glob in globs
+            for path in self._read
+        )
 
 
 def _work_in(call: ToolCall) -> str:

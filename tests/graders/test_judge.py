@@ -192,6 +192,25 @@ def test_the_request_is_the_same_with_and_without_the_skill(court):
     assert section(server.calls[0], "files") == "[file a.txt]\nA"
 
 
+def test_listings_searches_and_globs_do_not_show_guidance(court):
+    looks = [
+        ("list_files", {}, "No files.", "/app/AGENTS.md"),
+        ("search_files", {"pattern": "x"}, "No matches.", "/app/AGENTS.md:1:MARKER"),
+        ("bash", {"command": "ls"}, "a.txt\n", "AGENTS.md\na.txt\n"),
+        ("bash", {"command": "git status -s"}, " M a.txt", " M a.txt\n?? docs/style.md"),
+        ("bash", {"command": "grep -rnC1 x ."}, "./a.txt:1:x", "./a.txt:1:x\n./docs/style.md-2-MARKER"),
+        ("bash", {"command": "cat *.txt"}, "See AGENTS.md for more.", "See AGENTS.md for more."),
+    ]
+    bare = Output("Heron", steps(*(look[:3] for look in looks)))
+    printed = ("bash", {"command": "cat ./*.md"}, "MARKER")
+    transcript = steps(*((*look[:2], look[3]) for look in looks), printed)
+    server, judge = court()
+    for output in (bare, Output("Heron", transcript, read=["AGENTS.md", "docs/style.md"])):
+        graded(HERON, output, judge=judge)
+    assert server.calls[0].body == server.calls[1].body
+    assert "./a.txt:1:x" in server.calls[0].prompt and "for more" in server.calls[0].prompt
+
+
 def test_blinding_keeps_the_work(court):
     transcript = steps(
         ("bash", {"command": "cat /library/s/a.md; python /library/s/scripts/lint.py --fix"}, "MARKER"),
