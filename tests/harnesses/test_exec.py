@@ -119,7 +119,9 @@ def test_a_cell_at_a_limit_is_graded_as_it_stands(cell):
 
 def test_waiting_for_the_provider_is_not_the_cells_time(cell):
     throttled = Answer(status=429, headers={"retry-after": "2.5"})
-    assert run(cell, python("chat('hi')"), throttled, timeout=2).stop == "end"
+    began = time.monotonic()
+    output = run(cell, python("chat('hi')"), throttled)
+    assert output.stop == "end" and 0 < output.seconds <= time.monotonic() - began - 2.5
 
 
 def test_errors_are_never_scores(cell):
@@ -136,9 +138,11 @@ def test_errors_are_never_scores(cell):
 
 def test_programs_take_turns_and_the_wait_is_not_their_time(cell, monkeypatch):
     monkeypatch.setattr(program, "SLOTS", Slots(1))
+    began = time.monotonic()
     with ThreadPoolExecutor(5) as pool:
         command = "date +%s.%N; sleep 0.5; date +%s.%N"
-        outputs = list(pool.map(lambda _: run(cell, command, timeout=2), range(5)))
+        outputs = list(pool.map(lambda _: run(cell, command), range(5)))
+    assert 2.5 <= sum(output.seconds for output in outputs) <= time.monotonic() - began
     times = [float(each) for pair in sorted(output.text.split() for output in outputs) for each in pair]
     assert times == sorted(times) and {output.stop for output in outputs} == {"end"}
 
