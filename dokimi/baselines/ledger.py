@@ -1,7 +1,6 @@
 """This machine's runs on one repository: what each cost, and the plans and results that they left."""
 
 import fcntl
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from dokimi.disk import write_whole
+from dokimi.disk import append_line, write_whole
 from dokimi.records.base import digest
 from dokimi.records.earlier import Run
 from dokimi.records.ledger import Spend
@@ -64,13 +63,13 @@ class Ledger:
             entries, branch = self.entries(), plan.revision.branch
             now = [Cap(cap.name, total(counted(entries, cap.name, branch)), cap.cap_usd) for cap in plan.caps]
             cap_usd = left_under(plan.settings.max_usd, now)
-            _append(file, Spend(result.run_id, result.started, plan.flow, cap_usd, branch=branch))
+            append_line(file, Spend(result.run_id, result.started, plan.flow, cap_usd, branch=branch))
         return cap_usd
 
     def end(self, plan: Plan, result: Result, usd: float) -> None:
         versions = {each.id: each.skill_sha for each in plan.subjects if each.blocks}
         with self._open() as file:
-            _append(
+            append_line(
                 file,
                 Spend(result.run_id, result.started, plan.flow, usd, True, plan.revision.branch, versions),
             )
@@ -89,11 +88,3 @@ class Ledger:
         with self.path.open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield file
-
-
-def _append(file: BinaryIO, entry: Spend) -> None:
-    size = file.seek(0, os.SEEK_END)
-    torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-    file.write(b"\n" * torn + msgspec.json.encode(entry) + b"\n")
-    file.flush()
-    os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from dokimi.disk import decoded, write_whole
 from dokimi.errors import InputError, InvalidError
 from dokimi.evidence import layout
 from dokimi.records.cells import Output
@@ -33,7 +34,7 @@ def encoded(document: object) -> bytes:
 
 def load(path: Path, kind: type[T], verb: str) -> T:
     """`verb` is the one that writes the file."""
-    return _decoded(path, _bytes(path, verb), kind, verb)
+    return decoded(path, _bytes(path, verb), kind, f"Run `{verb}` again.")
 
 
 def _bytes(path: Path, verb: str) -> bytes:
@@ -43,19 +44,10 @@ def _bytes(path: Path, verb: str) -> bytes:
         raise InputError("missing_file", f"{path} is not there. Run `{verb}` first.", "--out-dir") from None
 
 
-def _decoded(path: Path, data: bytes, kind: type[T], verb: str) -> T:
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except (ValueError, RecursionError) as error:
-        raise InputError("damaged_file", f"{path} is damaged: {error}. Run `{verb}` again.") from error
-
-
 def store(path: Path, data: bytes) -> None:
     """Whole or not at all, from any thread."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}")
-    partial.write_bytes(data)
-    partial.replace(path)
+    write_whole(path, data)
 
 
 class Folder:
@@ -102,7 +94,7 @@ class Folder:
     def work(self, cell_id: str) -> Work:
         path = self._cells / cell_id / OUTPUT
         data = _bytes(path, "run")
-        return Work(_decoded(path, data, Output, "run"), hashlib.sha256(data).hexdigest())
+        return Work(decoded(path, data, Output, "Run `run` again."), hashlib.sha256(data).hexdigest())
 
     def put(self, cell: CellFile, output: Output | None = None) -> None:
         """The folder appears whole, so a killed job leaves no half of a cell."""

@@ -21,7 +21,7 @@ from dokimi.records.earlier import Gathered
 from dokimi.records.experiment import ExperimentPlan, Judge, PlannedTask, Variant
 from dokimi.records.plan import Block, Forecast, Settings, Skipped
 from dokimi.records.subjects import Arm
-from dokimi.records.tasks import Task
+from dokimi.records.tasks import NEEDS_BUILD, Task
 from dokimi.repository.checkouts import Checkouts
 from dokimi.repository.survey import Survey
 
@@ -132,9 +132,9 @@ def _runnable(
     image = container.image if container else None
 
     def why_not(task: Task) -> str | None:
-        if task.environment.network and not survey.rules.config.plan.network:
-            return "It needs the network, which the config allows only with `plan: {network: true}`."
-        if image and task.environment.image not in (None, "build:", image):
+        if refusal := usual.network_refusal(task, survey.rules.config):
+            return refusal
+        if image and task.environment.image not in (None, NEEDS_BUILD, image):
             return f"It needs the image {task.environment.image}, and the experiment has another."
         reasons = (harnesses.unsupported(kind, in_image(task, kind, image), sandbox) for kind in kinds)
         return task.not_run or next(filter(None, reasons), None)

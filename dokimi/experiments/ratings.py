@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from dokimi.disk import append_line
 from dokimi.records.experiment import Preference
 
 Ratings = dict[str, list[Preference]]
@@ -25,8 +26,6 @@ def read_ratings(folder: Path) -> Ratings:
 
 
 def add_rating(folder: Path, rater: str, rating: Preference) -> None:
-    path = folder / f"{rater}.jsonl"
     folder.mkdir(parents=True, exist_ok=True)
-    torn = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
-    with path.open("ab") as file:
-        file.write(b"\n" * torn + msgspec.json.encode(rating) + b"\n")
+    with (folder / f"{rater}.jsonl").open("a+b") as file:
+        append_line(file, rating)

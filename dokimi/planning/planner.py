@@ -129,8 +129,8 @@ class Planner:
     def _why_not(self, task: Task) -> str | None:
         if task.not_run:
             return task.not_run
-        if task.environment.network and not self.config.plan.network:
-            return "It needs the network, which the config allows only with `plan: {network: true}`."
+        if refusal := settings.network_refusal(task, self.config):
+            return refusal
         if self.pending:
             return None
         return harnesses.unsupported(self.settings.harness, task, self._sandbox_name())

@@ -12,6 +12,7 @@ from dokimi.records.chat import ModelSpec
 from dokimi.records.config import Config, listed
 from dokimi.records.earlier import Gathered
 from dokimi.records.plan import Cap, Settings
+from dokimi.records.tasks import Task
 from dokimi.repository.rules import Rules
 
 DEFAULT_CAP_USD = 5.0
@@ -100,3 +101,9 @@ def require_caps(specs: list[ModelSpec], config: Config, flow: str) -> None:
             " budget: {pr_max_usd: 20}",
             "budget.pr_max_usd",
         )
+
+
+def network_refusal(task: Task, config: Config) -> str | None:
+    if task.environment.network and not config.plan.network:
+        return "It needs the network, which the config allows only with `plan: {network: true}`."
+    return None

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from dokimi.disk import write_whole
+from dokimi.disk import decoded, write_whole
 from dokimi.errors import InputError, InvalidError
 from dokimi.experiments import is_experiment_plan
 from dokimi.places import make_out_dir
@@ -45,7 +45,6 @@ _DOCUMENTS: dict[type[Document], tuple[str, str]] = {
 """The file of each document, and the verb that writes it."""
 
 D = TypeVar("D", bound=Document)
-T = TypeVar("T")
 
 
 class OutDir:
@@ -95,7 +94,7 @@ class OutDir:
         if kind is Plan and is_experiment_plan(path):
             message = f"{path} is an experiment's plan, which only the verbs of `replay` follow."
             raise InputError("stale_file", message, "--out-dir")
-        document = _decoded(path, path.read_bytes(), kind, f"Run `{verb}` again.")
+        document = decoded(path, path.read_bytes(), kind, f"Run `{verb}` again.")
         if isinstance(document, Plan):
             if document.hash != document.content_hash():
                 raise InvalidError("digest_mismatch", f"{path} was changed after planning. Plan again.")
@@ -113,7 +112,7 @@ class OutDir:
     def traces(self) -> Iterator[Trace]:
         if (self / "traces").exists():
             with (self / "traces").open("rb") as lines:
-                yield from (_decoded(self / "traces", line, Trace, "Run `run` again.") for line in lines)
+                yield from (decoded(self / "traces", line, Trace, "Run `run` again.") for line in lines)
 
     def keep_error(self, problem: Problem) -> None:
         """Leaves the first error for `report`, which may be another process."""
@@ -122,11 +121,4 @@ class OutDir:
 
     def error(self) -> Problem | None:
         path = self / "error"
-        return _decoded(path, path.read_bytes(), Problem, "Remove it.") if path.exists() else None
-
-
-def _decoded(path: Path, data: bytes, kind: type[T], remedy: str) -> T:
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except (ValueError, RecursionError) as error:
-        raise InputError("damaged_file", f"{path} is damaged: {error}. {remedy}") from error
+        return decoded(path, path.read_bytes(), Problem, "Remove it.") if path.exists() else None
