@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dokimi import places
 from dokimi.baselines.ledger import Ledger
 from dokimi.errors import InfraError, InputError
+from dokimi.experiments import is_experiment_plan
 from dokimi.gate.compare import measure
 from dokimi.gate.ruling import rule
 from dokimi.options import argv
@@ -50,6 +51,12 @@ def main(context: Context) -> CliOutput:
 
 def _run(context: Context) -> tuple[Run, Iterable[Trace]]:
     out, wanted = context.out, context.options.run_id
+    if not wanted and is_experiment_plan(out / "plan"):
+        message = (
+            f"{out.path} holds an experiment, which the results server does not take. "
+            "Keep its report with `dokimi report --keep-report`."
+        )
+        raise InputError("bad_usage", message, "--out-dir")
     last = out.find(Result) if wanted else out.read(Result)
     if last and wanted in (None, last.run_id):
         return Run(out.read(Plan), last), out.traces()
