@@ -139,7 +139,8 @@ class Drawer:
 
     def _judge(self, order: Order, cell: JudgeCell) -> Usage:
         def ask() -> Output:
-            first, second = (self._folder.work(side.id).output for side in cell.pair.shown(cell.swapped))
+            works = (self._folder.work(side.id) for side in cell.pair.shown(cell.swapped))
+            first, second = (judging.blinded(self._plan, work.output) for work in works)
             caller = self._models.caller(order.model, self._plan.settings.cell_max_usd)
             choice = judging.choose(caller, cell.judge.rubric, cell.pair.a.task.task, first, second)
             return Output(msgspec.json.encode(choice).decode(), usage=caller.spent)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal
 
+from msgspec.structs import replace
+
 from dokimi.graders.blind import Section, fenced, task_sections, work_sections
 from dokimi.graders.excerpts import size
 from dokimi.graders.structured import Question, ask
@@ -13,7 +15,7 @@ from dokimi.models.money import cost
 from dokimi.records.base import Record
 from dokimi.records.cells import Output
 from dokimi.records.chat import ModelSpec, Usage
-from dokimi.records.experiment import Side
+from dokimi.records.experiment import ExperimentPlan, Side
 from dokimi.records.tasks import Task
 from dokimi.redaction import scrub
 
@@ -56,6 +58,12 @@ def side_of(letter: Letter, swapped: bool) -> Side:
 def forecast_usd(model: ModelSpec, rubric: str, tasks: Sequence[Task]) -> float:
     asked = len(rubric) + fmean(len(task.prompt) + len(task.reference) for task in tasks)
     return cost(model.price, _USUAL + Usage(input=int(asked) // 4)) if model.price else 0.0
+
+
+def blinded(plan: ExperimentPlan, output: Output) -> Output:
+    """Every variant's guidance counts as read, since a listing shows even a file that was never opened."""
+    laid = {path for arm in plan.arms.values() for path in arm.workspace}
+    return replace(output, read=sorted(laid.union(output.read)))
 
 
 def shown(task: Task, first: Output, second: Output, room: int) -> list[Section]:

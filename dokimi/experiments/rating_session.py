@@ -65,7 +65,8 @@ class Session:
             at = max(0, at - 1) if key == "u" else at + 1
 
     def _show(self, question: Question, number: int) -> None:
-        first, second = (self._folder.work(side.id).output for side in question.pair.shown(question.swapped))
+        works = (self._folder.work(side.id) for side in question.pair.shown(question.swapped))
+        first, second = (judging.blinded(self._plan, work.output) for work in works)
         lines = ["", f"===== Pair {number:,} of {len(self.questions):,} ====="]
         for section in judging.shown(question.pair.a.task.task, first, second, 4 * _SECTION_BYTES):
             name, _, letter = section.name.partition("_")

@@ -1,5 +1,6 @@
 """Agents that change files, scored in a real sandbox and in a real image."""
 
+import io
 import socket
 import subprocess
 
@@ -8,7 +9,7 @@ import yaml
 
 from dokimi import sandboxes
 from dokimi.records.tasks import Environment
-from tests.experiments.lab import PATH
+from tests.experiments.lab import PATH, is_comparing, play
 from tests.sandboxes.conftest import engine  # noqa: F401
 from tests.support.model_server import Answer
 
@@ -29,6 +30,34 @@ def write_it_down(call):
 
 def scores(ran):
     return [each["score"]["estimate"] for each in ran.file("report/report")["variants"]]
+
+
+def test_a_listing_shows_no_guidance_to_a_judge_or_a_rater(lab, call, model, monkeypatch):
+    def look(asked):
+        if is_comparing(asked):
+            return play(asked)
+        return "Done." if asked.results else Answer(calls=[("list_files", {})])
+
+    guidance = {"none": None, "facts": "facts.md", "folder": "extra"}
+    task = {"id": "look", "prompt": "Look.", "files": [{"path": "own.txt", "content": "A"}]}
+    lab(
+        {"experiments/facts/extra/style.md": "Be brief."},
+        matrix=BUILTIN | {"guidance": guidance},
+        tasks=[task],
+    )
+    model.script = look
+    call("replay", PATH).expect(0, "pass")
+    assert any("style.md" in each.results[0] for each in model.calls if each.results)
+    [asked] = {each.text for each in model.calls if is_comparing(each)}
+    monkeypatch.setattr("sys.stdin", io.StringIO("t\nt\nt\n"))
+    for seen in (asked, call("prefer").expect(0).stderr):
+        assert "own.txt" in seen and ".md" not in seen
+
+
+def test_share_says_that_it_takes_no_experiment(lab, call):
+    lab()
+    call("plan", PATH).expect(0)
+    assert "holds an experiment" in call("share").expect(2).json["error"]["message"]
 
 
 def test_score_applies_the_changes_to_a_fresh_checkout(lab, repo, call, model):
