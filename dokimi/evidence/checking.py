@@ -104,7 +104,7 @@ class _Reader:
             if predicate:
                 used = True
                 yield predicate
-            else:
+            elif not self.doubt:  # The cells' attestations are listed before the report's.
                 self.doubt = (
                     f"{name} is signed by a key that is not trusted here. "
                     "Get the public key from its owner, and give it with --public-key."
