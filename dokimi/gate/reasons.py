@@ -9,7 +9,7 @@ from dokimi.records.output import ERROR_VERDICTS
 from dokimi.records.plan import Block, Plan, Settled, SubjectPlan
 from dokimi.records.result import Result
 from dokimi.records.verdict import Interval, Measurement
-from dokimi.reports.text import count, gap, some, usd
+from dokimi.reports.text import brief, count, gap, some, usd
 
 _WHAT = {"recall": "trigger recall", "false_triggers": "the rate of rightly not triggering"}
 _AGAINST = {"approved": "the approved version", "none": "no skill"}
@@ -38,7 +38,7 @@ def rule_on(
         earlier = subject.standing.earlier.get(measured.model) if subject.standing else None
         return Settled("advised", advice_sentence(measured, earlier))
     if measured.outcome == "fail":
-        return Settled("fail", _why_fail(measured))
+        return Settled("fail", _why_fail(block, measured))
     if measured.outcome == "open" or block.reps:
         if result.error:
             why = "The run stopped before a verdict. Its finished cells are kept."
@@ -54,7 +54,9 @@ def rule_on(
     return Settled("pass", _why_pass(plan, measured))
 
 
-def _why_fail(measured: Measurement) -> str:
+def _why_fail(block: Block, measured: Measurement) -> str:
+    # A query's id is usually generated, and its text says more.
+    queries = {task.id: f'"{brief(task.prompt, 60)}"' for task in block.tasks if measured.block in _WHAT}
     against = _AGAINST[measured.reference or "approved"]
     collapsed = [row for row in measured.tasks if row.flag == "collapsed"]
     interval = _interval(measured)
@@ -63,7 +65,8 @@ def _why_fail(measured: Measurement) -> str:
         before, after = row.arms[measured.reference], row.arms["candidate"]
         noun = "Query" if measured.block in _WHAT else "Task"
         why = (
-            f"{noun} {row.task} no longer works: it scores {after.mean:.0%} over {count(after.cells, 'try')},"
+            f"{noun} {queries.get(row.task, row.task)} no longer works:"
+            f" it scores {after.mean:.0%} over {count(after.cells, 'try')},"
             f" against {before.mean:.0%} with {against}"
         )
     else:
@@ -73,10 +76,10 @@ def _why_fail(measured: Measurement) -> str:
         if worse := [
             row.task for row in collapsed or measured.tasks if row.flag in ("collapsed", "worse", "suspect")
         ]:
-            why += f", on {some(worse)}"
+            why += f", on {some([queries.get(task, task) for task in worse])}"
     if measured.thieves:
-        thief, queries = next(iter(measured.thieves.items()))
-        why += f"; the skill {thief} takes {len(queries)} of its queries"
+        thief, taken = next(iter(measured.thieves.items()))
+        why += f"; the skill {thief} takes {len(taken)} of its queries"
     return f"{why}."
 
 

@@ -63,6 +63,7 @@ def test_description_that_steals_a_neighbours_queries_fails_and_is_named(pr, cli
     ran = cli("pr-check", "--harness", harness).expect(1, "fail")
     victim = ran.subjects["skill/rollback"]
     assert victim["verdict"] == "fail" and "the skill deploy takes 2 of its queries" in victim["reason"]
+    assert '"Undo' in victim["reason"]
     assert outcomes(ran)["skill/deploy", "recall"] == "pass"
     assert "skill/expenses" not in ran.subjects
 
