@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
-from dokimi.advancing.recording import points_of_record, record_of
 
 from benchmarks.speed.timing import Running
+from dokimi.advancing.recording import points_of_record, record_of
 from dokimi.baselines.branch import FOLDER, Branch
 from dokimi.baselines.history import decline_of
 from dokimi.baselines.shelf import INDEX, archive_path, history_path, record_path

@@ -53,6 +53,13 @@ SCHEMAS = {
     "cli_output.v1": ("records.output.CliOutput", "standard output with `--json`"),
 }
 """Each format, its record, and where it is found."""
+_SECRETS = {
+    "none": "none",
+    "models": "the keys of the plan's providers",
+    "github": "the GitHub token, git's credentials and the server's token",
+    "server": "the server's token",
+    "signing": "the signing key",
+}
 
 
 def _schema(record: str) -> str:
@@ -80,7 +87,7 @@ def _takers(name: str) -> str:
 
 def _reference() -> str:
     flows = [[f"`{name}`", flow.help, ", ".join(flow.verbs)] for name, flow in FLOWS.items()]
-    verbs = [[f"`{name}`", COMMANDS[name], verb.secrets] for name, verb in VERBS.items()]
+    verbs = [[f"`{name}`", COMMANDS[name], _SECRETS[verb.secrets]] for name, verb in VERBS.items()]
     options = [[_usage(name), option.help, _takers(name)] for name, option in OPTIONS.items()]
     schemas = [[f"[{name}](../schemas/{name}.json)", where] for name, (_, where) in SCHEMAS.items()]
     return "\n".join(

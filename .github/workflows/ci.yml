@@ -26,7 +26,7 @@ jobs:
       - name: Install the workflow tools
         run: >-
           "$CONDA/bin/conda" create --quiet --yes --prefix "$RUNNER_TEMP/tools"
-          --override-channels --channel conda-forge act actionlint shellcheck
+          --override-channels --channel conda-forge act actionlint gh shellcheck
       - name: Install the system programs, and run the README's test command
         run: PATH="$PATH:$RUNNER_TEMP/tools/bin" bash .ci/run
 

@@ -2,7 +2,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tests.support.corpus import FOLDERS, needs_corpus
 
 from dokimi.documents import Node
 from dokimi.errors import InputError
@@ -11,6 +10,7 @@ from dokimi.repository.arms import arm_of
 from dokimi.repository.discovery import discover
 from dokimi.repository.globs import expand, literal, matcher
 from dokimi.repository.skills import read_skill
+from tests.support.corpus import FOLDERS, needs_corpus
 from tests.support.repo import skill_md
 
 MANIFEST = "schema: repo_manifest.v1\nguidance: {globs: [RULES.md]}\n"

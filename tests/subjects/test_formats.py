@@ -5,10 +5,10 @@ import re
 import shutil
 
 import pytest
-from tests.support.corpus import CORPUS, ROWS, needs_corpus
 
 from tests.subjects.agents import router
 from tests.support.cli import FACTS, config, recite, skill
+from tests.support.corpus import CORPUS, ROWS, needs_corpus
 from tests.support.judge import is_judging, rule
 from tests.support.model_server import Answer
 

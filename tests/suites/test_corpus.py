@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tests.support.corpus import CORPUS, ROWS
 
 from dokimi.records.subjects import Subject
 from dokimi.suites import declared_skills, is_suite_path, read_suite
+from tests.support.corpus import CORPUS, ROWS
 
 # For each repository: the tasks that are not read, and the files that are named in a finding for it.
 UNREAD = {
