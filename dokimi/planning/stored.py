@@ -82,7 +82,9 @@ def _subject(planner: Planner, subject: SubjectPlan) -> SubjectPlan:
         why = "Stored cells do not count where `reps` is above 1"
     if why:
         return replace(
-            subject, blocks=blocks, notes=[*subject.notes, f"{why}, so both versions are run (L2)."]
+            subject,
+            blocks=blocks,
+            notes=[*subject.notes, f"{why}, so the approved version is measured too (L2)."],
         )
     return replace(subject, blocks=blocks, level="L3")
 

@@ -63,7 +63,10 @@ def test_a_missing_record_falls_back_and_says_so(project, cli):
     project.push(skill() | suite())
     project.open(EDIT)
     ran = cli("pr-check").expect(0, "pass")
-    assert level(ran) == "L2" and "It has no baseline, so both versions are run (L2)" in ran.summary
+    assert (
+        level(ran) == "L2"
+        and "It has no baseline, so the approved version is measured too (L2)" in ran.summary
+    )
     assert cli("pr-check", "--against", "baseline").expect(2).json["error"]["code"] == "no_baseline"
 
 
