@@ -80,7 +80,8 @@ def _uploaded(artifacts: Artifacts, now: int) -> Iterator[Entry]:
     for run_id, artifact in artifacts.named(names.RESERVED):
         if (at := int(artifact.created_at.timestamp())) < covered:
             break
-        if run_id not in settled or settled[run_id] < artifact.created_at:
+        # These times are whole seconds, so an equal one may be that of a later attempt.
+        if run_id not in settled or settled[run_id] <= artifact.created_at:
             try:
                 yield from _of_its_run(_ledger(artifacts, run_id, artifact))
             except Doubt:

@@ -166,3 +166,10 @@ def test_a_cancelled_job_keeps_its_cells_and_counts_at_what_it_spent(jobs, proje
     assert result["error"]["code"] == "interrupted" and len(result["cells"]) >= 3
     assert run.artifact("dokimi-spent").json("spend")["own"]["usd"] == result["spent"]["usd"] > 0
     assert ended.outputs["verdict"] == "infra_error"
+
+
+def test_a_reservation_made_in_the_second_that_an_earlier_attempt_ended_counts(jobs, project):
+    run, at = project.on_pull_request(project.open(HARMLESS)), int(time.time())
+    leave(run, "spent", 1, at=at)
+    leave(run, "reserved", None, at=at, own=entry(run.id, None) | {"attempt": 2})
+    assert totals(jobs, project.on_push(), "record")[1] == 1 + 5
