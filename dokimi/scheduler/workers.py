@@ -4,7 +4,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from dokimi.errors import RunCapReached
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 _ECHO_SECONDS = 0.1
 """A signal to a process group arrives twice: directly, and passed on by the verb's runner."""
+_WAKE_SECONDS = 0.05
+"""A signal that lands on another thread, or just before a wait, is handled only when the main one wakes."""
 
 
 class Filled(NamedTuple, Generic[T]):
@@ -59,9 +62,11 @@ class Workers(Generic[T]):
 
     def receive(self) -> Filled[T] | None:
         """Waits for an order to come back. None is a request to stop."""
-        filled = self._back.get()
-        self.flying -= filled is not None
-        return filled
+        while True:
+            with suppress(Empty):
+                filled = self._back.get(timeout=_WAKE_SECONDS)
+                self.flying -= filled is not None
+                return filled
 
     def _interrupt(self, *_: object) -> None:
         if (now := time.monotonic()) > self._deaf_until:
