@@ -108,7 +108,9 @@ class Project:
         self.repo.git(
             "merge", "-q", *(["--squash"] if squash else ["--no-ff", "--no-commit"]), pull["head"]["ref"]
         )
-        pull.update(state="closed", merged_at=stamp(time.time()), merge_commit_sha=self.commit())
+        # With the same message and within the same second, a squash would be the pull request's own commit.
+        merged = self.commit(message="Merge")
+        pull.update(state="closed", merged_at=stamp(time.time()), merge_commit_sha=merged)
         return self.on_push()
 
     def baseline(self, name="facts"):
