@@ -72,9 +72,9 @@ class Project:
     def main(self):
         return self.repo.git("rev-parse", "main")
 
-    def commit(self, files=None):
+    def commit(self, files=None, message="Change"):
         """Straight to main."""
-        sha = self.repo.commit(files)
+        sha = self.repo.commit(files, message)
         self.repo.git("push", "-q", "origin", "main")
         return sha
 
